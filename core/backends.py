@@ -1,0 +1,32 @@
+"""Optional libraries: whether they are installed, and how to get them."""
+
+from importlib.util import find_spec
+
+from samefold.errors import MissingBackendError
+
+_MODULES_OF_EXTRA = {
+    "pgmpy": ("pgmpy",),
+    "pomegranate": ("pomegranate",),
+    "pyagrum": ("pyagrum",),
+    "pymc": ("pymc", "nutpie", "arviz"),
+    "sklearn": ("sklearn",),
+    "arviz": ("arviz",),
+    "dask": ("distributed",),
+    "bench": ("stepmix",),
+}
+
+
+def is_installed(extra: str) -> bool:
+    """Whether an extra's libraries can be imported. Imports none of them."""
+    return all(find_spec(module) is not None for module in _MODULES_OF_EXTRA.get(extra, ()))
+
+
+def install_hint(extra: str) -> str:
+    """The sentence that tells a user how to install an extra."""
+    return f'{extra} is not installed. In the samefold checkout, run: pip install ".[{extra}]"'
+
+
+def require(extra: str) -> None:
+    """Raise `MissingBackendError` unless an extra is installed."""
+    if not is_installed(extra):
+        raise MissingBackendError(install_hint(extra))

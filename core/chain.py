@@ -1,0 +1,97 @@
+"""A Markov chain over sequences, as plain data."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from samefold.data.schema import Codes, Floats, Schema
+from samefold.data.sequences import Sequences, encode_sequences
+from samefold.errors import InputError
+from samefold.limits import require_cells
+from samefold.settings import checked_seed
+
+END = "<end>"
+"""Label of the outcome that ends a sequence."""
+
+_MAX_ORDER = 24
+
+
+def chain_shape(data: Sequences, order: int) -> tuple[int, ...]:
+    """The shape of a chain's table, or a refusal if it is too large."""
+    if END in data.symbols:
+        raise InputError(f"The symbol {END!r} is reserved for the end of a sequence.")
+    require_cells((len(data.symbols) + 1) ** (min(order, 10 * _MAX_ORDER) + 1), "Lower `order`.")
+    return (len(data.symbols) + 1,) * (order + 1)
+
+
+def windows(data: Sequences, order: int) -> Codes:
+    """Each symbol and each end, after the `order` codes before it; shape (order + 1, events)."""
+    boundary, lengths = len(data.symbols), data.lengths
+    outcomes = np.insert(data.codes, data.offsets[1:], boundary)
+    position = np.arange(len(outcomes)) - np.repeat(event_starts(data), lengths + 1)
+    lags = range(order, -1, -1)
+    return np.stack([np.where(position < lag, boundary, np.roll(outcomes, lag)) for lag in lags])
+
+
+def event_starts(data: Sequences) -> np.ndarray:
+    """Where each sequence's events begin among `windows`."""
+    return data.offsets[:-1] + np.arange(len(data))
+
+
+@dataclass(frozen=True, eq=False)
+class SequenceChain:
+    """A distribution over sequences of every length, with one table for all positions.
+
+    Attributes:
+        schema: The alphabet.
+        table: P(next | the `order` symbols before), with the next symbol on the last axis. On
+            each axis the last index is the boundary: the start in a context, the end as outcome.
+    """
+
+    schema: Schema
+    table: Floats
+
+    @property
+    def order(self) -> int:
+        """How many earlier symbols each one depends on."""
+        return self.table.ndim - 1
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters in the contexts that can occur."""
+        symbols = self.table.shape[-1] - 1
+        return sum(symbols**length for length in range(self.order + 1)) * symbols
+
+    def log_prob(self, data: Sequences | Iterable[Iterable[Hashable]]) -> Floats:
+        """Log-probability in nats of each sequence with its end, shape (sequences,)."""
+        sequences = encode_sequences(data, self.schema)
+        with np.errstate(divide="ignore"):
+            return self._sum_events(np.log(self.table), sequences)
+
+    def predict_next(self, prefix: Iterable[Hashable] = ()) -> pd.Series:
+        """The probability of each symbol, and of "<end>", after the start of a sequence."""
+        context = windows(encode_sequences([prefix], self.schema), self.order)[:-1, -1]
+        outcomes = pd.Index([*self.schema.variables[0].states, END], name="next")
+        return pd.Series(self.table[tuple(context)], outcomes, name="probability", copy=True)
+
+    def sample(self, n: int, *, seed: int = 0) -> Sequences:
+        """`n` independent sequences."""
+        rng, size = np.random.default_rng(checked_seed(seed)), self.table.shape[-1]
+        cumulative = self.table.reshape(-1, size).cumsum(axis=1)[:, :-1]
+        running, context = np.arange(n), np.full(n, len(cumulative) - 1)
+        owners, drawn = [running[:0]], [running[:0]]
+        while len(running):
+            codes = (cumulative[context] <= rng.random((len(running), 1))).sum(axis=1)
+            goes_on = codes < size - 1
+            running, context = running[goes_on], (context * size + codes)[goes_on] % len(cumulative)
+            owners.append(running)
+            drawn.append(codes[goes_on])
+        owner = np.concatenate(owners)
+        offsets = np.concatenate([[0], np.bincount(owner, minlength=n).cumsum()])
+        codes = np.concatenate(drawn)[np.argsort(owner, kind="stable")]
+        return Sequences(self.schema, codes.astype(np.int16), offsets)
+
+    def _sum_events(self, cells: Floats, data: Sequences) -> Floats:
+        return np.add.reduceat(cells[tuple(windows(data, self.order))], event_starts(data))

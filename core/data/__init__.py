@@ -1,0 +1,1 @@
+"""Schemas, datasets and the conversion of raw values to codes."""

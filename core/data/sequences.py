@@ -1,0 +1,114 @@
+"""Sequences of symbols, of any length."""
+
+import hashlib
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import chain, pairwise
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from samefold.data.encoding import encode_column
+from samefold.data.schema import UNOBSERVED, Codes, Ints, Schema, Variable, ordered_states
+from samefold.errors import InputError, UnsupportedError
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sequences:
+    """Ragged sequences. Each is one observation, as a row of a table is.
+
+    Attributes:
+        schema: One variable, whose states are the symbols.
+        codes: Every sequence's symbol codes, end to end.
+        offsets: Sequence i is `codes[offsets[i]:offsets[i + 1]]`.
+        notes: What the reader decided about the file, one sentence each.
+    """
+
+    schema: Schema
+    codes: Codes
+    offsets: Ints
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        # Kernels index by these without bounds checks.
+        codes, offsets = np.array(self.codes, np.int16), np.array(self.offsets, np.int64)
+        if offsets[0] or offsets[-1] != len(codes) or (np.diff(offsets) < 0).any():
+            raise InputError("Offsets must rise from 0 to the number of codes.")
+        if codes.min(initial=0) < 0 or codes.max(initial=0) >= len(self.symbols):
+            raise InputError("A sequence holds a blank, or a code that is not a symbol's.")
+        object.__setattr__(self, "codes", codes)
+        object.__setattr__(self, "offsets", offsets)
+
+    @classmethod
+    def from_lists(
+        cls, lists: Iterable[Iterable[Hashable]], symbols: Iterable[Hashable] | None = None
+    ) -> "Sequences":
+        """Encode lists of symbols. The alphabet is `symbols`, or else those that occur."""
+        rows = [list(row) for row in lists]
+        values = pd.Series(list(chain.from_iterable(rows)), dtype=object)
+        return cls.from_flat(values, np.array([len(row) for row in rows], np.int64), symbols)
+
+    @classmethod
+    def from_flat(
+        cls, values: pd.Series, lengths: Ints, symbols: Iterable[Hashable] | None = None
+    ) -> "Sequences":
+        """Encode symbols that are laid end to end, given each sequence's length."""
+        states = ordered_states(values.dropna().unique().tolist()) if symbols is None else symbols
+        variable = Variable("symbol", tuple(states))
+        codes = encode_column(variable, values, UNOBSERVED)
+        return cls(Schema((variable,)), codes, np.concatenate([[0], np.cumsum(lengths)]))
+
+    @classmethod
+    def concat(cls, parts: Sequence["Sequences"]) -> "Sequences":
+        """Several collections as one, over all their symbols."""
+        schema = reduce(Schema.widened, (part.schema for part in parts))
+        codes = np.concatenate([encode_sequences(part, schema).codes for part in parts])
+        return cls(schema, codes, np.cumsum(np.concatenate([[0], *(p.lengths for p in parts)])))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __iter__(self) -> Iterator[list[Hashable]]:
+        symbols, codes = self.symbols, self.codes.tolist()
+        for start, stop in pairwise(self.offsets.tolist()):
+            yield [symbols[code] for code in codes[start:stop]]
+
+    def __repr__(self) -> str:
+        return f"Sequences({len(self):,} sequences, {len(self.symbols):,} symbols)"
+
+    @property
+    def symbols(self) -> tuple[Hashable, ...]:
+        """The alphabet."""
+        return self.schema.variables[0].states
+
+    @property
+    def lengths(self) -> Ints:
+        """The length of each sequence."""
+        return np.diff(self.offsets)
+
+    def take(self, rows: NDArray[np.integer]) -> "Sequences":
+        """The sequences at these positions."""
+        lengths = self.lengths[rows]
+        offsets = np.concatenate([[0], np.cumsum(lengths)])
+        shifts = np.repeat(self.offsets[:-1][rows] - offsets[:-1], lengths)
+        return Sequences(self.schema, self.codes[np.arange(offsets[-1]) + shifts], offsets)
+
+    def fingerprint(self) -> str:
+        """A SHA-256 of the alphabet and every sequence."""
+        parts = repr(self.symbols).encode(), self.offsets.astype("<i8"), self.codes.astype("<i2")
+        return hashlib.sha256(b"".join(map(bytes, parts))).hexdigest()
+
+
+def encode_sequences(data: Sequences | Iterable[Iterable[Hashable]], schema: Schema) -> Sequences:
+    """Sequences, or lists of symbols, under a known alphabet."""
+    variable = schema.variables[0]
+    if isinstance(data, pd.DataFrame) or not isinstance(data, Iterable):
+        raise UnsupportedError("This model was fitted to sequences, and cannot score a table.")
+    if not isinstance(data, Sequences):
+        return Sequences.from_lists(data, variable.states)
+    if data.schema == schema:
+        return data
+    values = pd.Series(pd.Categorical.from_codes(data.codes, list(data.symbols)))
+    return Sequences.from_flat(values, data.lengths, variable.states)

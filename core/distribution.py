@@ -1,0 +1,174 @@
+"""The base that samefold's own fitted models share: labelled methods over array ones."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from samefold import enumeration
+from samefold.data.dataset import Data, Dataset, encode
+from samefold.data.schema import Codes, Floats, Schema
+from samefold.errors import InputError
+from samefold.evidence import Given, given_row, require_possible, state_index
+from samefold.limits import require_cells
+from samefold.settings import checked_seed
+
+if TYPE_CHECKING:
+    from samefold.selection.record import Selection
+
+
+class Distribution(ABC):
+    """A distribution over a schema's rows.
+
+    Subclasses work on codes of shape (columns, rows), where -1 is unobserved. They need only
+    `_log_prob` and `_sample`: the other array methods then enumerate the unobserved cells, and
+    are there to be overridden by something faster.
+    """
+
+    selection: "Selection | None" = None
+    """The settings that were chosen on validation rows, where any were."""
+
+    @property
+    @abstractmethod
+    def schema(self) -> Schema:
+        """The columns and states that the probabilities sum over."""
+
+    def log_prob(self, data: Data) -> Floats:
+        """Log-probability of each row in nats: float64, shape (rows,).
+
+        A blank cell is the state "?" where its column has that state, and is summed out otherwise.
+        """
+        dataset = encode(data, self.schema)
+        return self._log_any(dataset.columns) if len(dataset) else np.empty(0)
+
+    def log_evidence(self, data: Data) -> Floats:
+        """Like `log_prob`, but every blank cell and absent column is summed out."""
+        dataset = encode(data, self.schema, as_evidence=True)
+        return self._log_any(dataset.columns) if len(dataset) else np.empty(0)
+
+    def sample(self, n: int, *, seed: int = 0, given: Given = None) -> pd.DataFrame:
+        """`n` independent rows as a DataFrame of categoricals, conditional on `given` if any."""
+        if not isinstance(n, int | np.integer) or n < 0:
+            raise InputError(f"The number of rows must be a whole number from 0; got {n!r}.")
+        rng = np.random.default_rng(checked_seed(seed))
+        if not given or not n:
+            return Dataset(self.schema, self._sample(int(n), rng)).to_frame()
+        row = given_row(self.schema, given)
+        require_possible(self.schema, row, self._log_any(row))
+        return Dataset(self.schema, self._draw_rest(row.repeat(n, axis=1), rng)).to_frame()
+
+    def query(self, columns: Hashable | Sequence[Hashable], given: Given = None) -> pd.Series:
+        """The exact joint distribution of some columns given values of others, by state."""
+        targets, row = query_arguments(self.schema, columns, given)
+        log_joint = self._log_joint(row, targets)
+        probabilities = _normalised(self.schema, row, log_joint)[0]
+        return pd.Series(probabilities, state_index(self.schema, targets), name="probability")
+
+    def predict_proba(self, data: Data, target: Hashable) -> pd.DataFrame:
+        """P(target | each row's other cells), with one column per state.
+
+        Blank cells and absent columns are summed out. The target's own value is ignored.
+        """
+        position = self.schema.position(target)
+        if isinstance(data, pd.DataFrame):
+            data = data.drop(columns=[target], errors="ignore")
+        columns = encode(data, self.schema, as_evidence=True).columns.copy()
+        columns[position] = -1
+        probabilities = _normalised(self.schema, columns, self._log_joint(columns, (position,)))
+        return pd.DataFrame(probabilities, _index_of(data), state_index(self.schema, (position,)))
+
+    def posteriors(self, data: Data) -> pd.DataFrame:
+        """Every column's distribution given each row's observed cells, by (column, state)."""
+        columns = encode(data, self.schema, as_evidence=True).columns
+        probabilities, log_evidence = self._posteriors(columns)
+        require_possible(self.schema, columns, log_evidence)
+        return pd.DataFrame(probabilities.T, _index_of(data), self.schema.state_labels, copy=False)
+
+    def impute(self, data: Data) -> pd.DataFrame:
+        """Each row's most probable completion, filling blank cells and absent columns."""
+        columns = encode(data, self.schema, as_evidence=True).columns.copy()
+        require_possible(self.schema, columns, self._log_any(columns))
+        partial = (columns < 0).any(axis=0)
+        if partial.any():
+            columns[:, partial] = self._most_probable(columns.compress(partial, axis=1))
+        frame = Dataset(self.schema, columns).to_frame()
+        return frame if isinstance(data, Dataset) else frame.set_axis(data.index)
+
+    @abstractmethod
+    def _log_prob(self, columns: Codes) -> Floats:
+        """Log-probability of complete rows."""
+
+    @abstractmethod
+    def _sample(self, n: int, rng: np.random.Generator) -> Codes:
+        """Independent complete rows."""
+
+    def _log_any(self, columns: Codes) -> Floats:
+        frozen = np.ascontiguousarray(columns).view()
+        frozen.flags.writeable = False
+        return self._log_marginal(frozen) if frozen.min(initial=0) < 0 else self._log_prob(frozen)
+
+    def _log_marginal(self, columns: Codes) -> Floats:
+        """Log-probability of each row's observed cells."""
+        return enumeration.log_marginal(self._log_any, self.schema, columns)
+
+    def _log_joint(self, columns: Codes, targets: tuple[int, ...]) -> Floats:
+        """log P(targets, observed cells) for rows that lack the targets; (rows, joint states)."""
+        return enumeration.log_joint(self._log_any, self.schema, columns, targets)
+
+    def _posteriors(self, columns: Codes) -> tuple[Floats, Floats]:
+        """P(state | observed cells), shape (all states, rows), and the cells' log-probability."""
+        log_evidence, parts = self._log_any(columns), []
+        require_possible(self.schema, columns, log_evidence)
+        for position, (codes, size) in enumerate(
+            zip(columns, self.schema.cardinalities, strict=True)
+        ):
+            part = (np.arange(size)[:, None] == codes).astype(np.float64)
+            if (hidden := codes < 0).any():
+                log_joint = self._log_joint(columns.compress(hidden, axis=1), (position,))
+                part[:, hidden] = np.exp(log_joint.T - log_evidence[hidden])
+            parts.append(part)
+        return np.vstack(parts), log_evidence
+
+    def _most_probable(self, columns: Codes) -> Codes:
+        """The most probable completion of each possible row."""
+        return enumeration.most_probable(self._log_any, self.schema, columns)
+
+    def _draw_rest(self, columns: Codes, rng: np.random.Generator) -> Codes:
+        """A random completion of each possible row, drawn one column at a time."""
+        columns = columns.copy()
+        for position, codes in enumerate(columns):
+            if (hidden := codes < 0).any():
+                distinct, which = np.unique(columns[:, hidden], axis=1, return_inverse=True)
+                log_joint = self._log_joint(distinct, (position,))[which]
+                codes[hidden] = (log_joint + rng.gumbel(size=log_joint.shape)).argmax(axis=1)
+        return columns
+
+
+def query_arguments(schema: Schema, columns: Any, given: Given) -> tuple[tuple[int, ...], Codes]:
+    """The positions of a query's columns, and its evidence as one row of codes."""
+    single = isinstance(columns, str) or not isinstance(columns, Sequence | pd.Index)
+    targets = tuple(map(schema.position, [columns] if single else columns))
+    if not targets or len(set(targets)) < len(targets):
+        raise InputError("A query needs at least one column, and each only once.")
+    if given is not None and not isinstance(given, Mapping | pd.Series):
+        raise InputError(f"`given` maps columns to values; got {given!r}.")
+    row = given_row(schema, given)
+    for target in targets:
+        if row[target, 0] >= 0:
+            raise InputError(f"Column {schema.names[target]!r} is both asked about and given.")
+    require_cells(prod(schema.cardinalities[list(targets)].tolist()), "Ask about fewer columns.")
+    return targets, row
+
+
+def _normalised(schema: Schema, columns: Codes, log_joint: Floats) -> Floats:
+    top = log_joint.max(axis=1, keepdims=True)
+    require_possible(schema, columns, top[:, 0])
+    joint = np.exp(log_joint - top)
+    return joint / joint.sum(axis=1, keepdims=True)
+
+
+def _index_of(data: Data) -> pd.Index | None:
+    return data.index if isinstance(data, pd.DataFrame) else None

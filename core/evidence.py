@@ -1,0 +1,39 @@
+"""Evidence and answers between their labelled and coded forms."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from samefold.data.schema import UNOBSERVED, Codes, Floats, Schema, is_blank
+from samefold.errors import ImpossibleEvidenceError
+
+Given = Mapping[Any, Any] | None
+"""Raw values by column name. NaN and None are unobserved."""
+
+
+def given_row(schema: Schema, given: Given) -> Codes:
+    """Evidence as codes, shape (columns, 1)."""
+    row = np.full((len(schema), 1), UNOBSERVED, dtype=np.int16)
+    for name, value in () if given is None else given.items():
+        position = schema.position(name)
+        if not is_blank(value):
+            row[position] = schema.variables[position].code(value)
+    return row
+
+
+def require_possible(schema: Schema, columns: Codes, log_evidence: Floats) -> None:
+    """Refuse to condition on a row of probability 0, naming its values."""
+    for row in np.flatnonzero(log_evidence == -np.inf)[:1]:
+        cells = zip(schema, columns[:, row], strict=True)
+        values = ", ".join(f"{v.name}={v.states[code]!r}" for v, code in cells if code >= 0)
+        place = f" in row {row}" if columns.shape[1] > 1 else ""
+        raise ImpossibleEvidenceError(f"The evidence{place} has probability 0: {values}.")
+
+
+def state_index(schema: Schema, positions: Sequence[int]) -> pd.Index:
+    """The joint states of some columns, the last varying fastest."""
+    variables = [schema.variables[position] for position in positions]
+    levels = [pd.Index(list(v.states), name=v.name, tupleize_cols=False) for v in variables]
+    return levels[0] if len(levels) == 1 else pd.MultiIndex.from_product(levels)

@@ -1,0 +1,45 @@
+"""The base that samefold's own models share. Other models need only the protocol."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Generic, TypeVar, overload
+
+from samefold.chain import SequenceChain
+from samefold.data.dataset import Data, Dataset, as_dataset
+from samefold.data.sequences import Sequences
+from samefold.errors import InputError, UnsupportedError
+from samefold.protocol import Fitted
+from samefold.settings import Settings, checked_seed
+
+FittedT = TypeVar("FittedT", bound=Fitted, covariant=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Learner(Settings, ABC, Generic[FittedT]):
+    """Checked settings, and a `fit` that hands `_fit` a Dataset it can take."""
+
+    fits_unobserved_cells: ClassVar[bool] = False
+
+    @overload
+    def fit(self, data: Sequences, *, seed: int = 0) -> SequenceChain: ...
+    @overload
+    def fit(self, data: Data, *, seed: int = 0) -> FittedT: ...
+    def fit(self, data: Data | Sequences, *, seed: int = 0) -> FittedT | SequenceChain:
+        """Learn from a Dataset or a DataFrame. The same seed gives the same result."""
+        if isinstance(data, Sequences):
+            return self._fit_sequences(data)
+        return self._fit(self._training_rows(data), checked_seed(seed))
+
+    def _training_rows(self, data: Data) -> Dataset:
+        dataset = as_dataset(data)
+        if not len(dataset):
+            raise InputError("The table has no rows.")
+        if not (self.fits_unobserved_cells or dataset.is_complete):
+            raise UnsupportedError('This model needs every cell observed; use missing="state".')
+        return dataset
+
+    def _fit_sequences(self, data: Sequences) -> SequenceChain:
+        raise UnsupportedError("This model takes tables; for sequences, use a markov_chain.")
+
+    @abstractmethod
+    def _fit(self, data: Dataset, seed: int) -> FittedT: ...

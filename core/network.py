@@ -1,0 +1,94 @@
+"""A Bayesian network as plain data."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from math import prod
+
+import pandas as pd
+
+from samefold.data.schema import Floats, Schema
+from samefold.errors import InputError, listing
+
+Parents = tuple[tuple[int, ...], ...]
+"""For each column, the positions of its parents."""
+
+
+def table_shapes(schema: Schema, parents: Sequence[Sequence[int]]) -> list[tuple[int, ...]]:
+    """The shape of each column's table: its parents' state counts, then its own."""
+    sizes = schema.cardinalities.tolist()
+    return [(*(sizes[p] for p in own), sizes[child]) for child, own in enumerate(parents)]
+
+
+def table_cells(schema: Schema, parents: Sequence[Sequence[int]]) -> int:
+    """The number of cells in all the tables of a graph."""
+    return sum(map(prod, table_shapes(schema, parents)))
+
+
+def chain_parents(columns: int, order: int) -> Parents:
+    """The graph in which each column depends on the `order` before it."""
+    return tuple(tuple(range(max(0, child - order), child)) for child in range(columns))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Network:
+    """A directed acyclic graph over a schema's columns, with one table per column.
+
+    Attributes:
+        schema: The nodes and their states.
+        parents: For each column, the positions of its parents.
+        tables: For each column, P(column | parents). The axes are the parents in the order
+            given, then the column itself.
+    """
+
+    schema: Schema
+    parents: Parents
+    tables: tuple[Floats, ...]
+
+    def __post_init__(self) -> None:
+        shapes = table_shapes(self.schema, self.parents)
+        for name, table, shape in zip(self.schema.names, self.tables, shapes, strict=True):
+            if table.shape != shape:
+                raise InputError(f"The table of {name!r} has shape {table.shape}, not {shape}.")
+            table.flags.writeable = False
+
+    def __repr__(self) -> str:
+        return f"Network({len(self.schema)} nodes, {len(self.edges)} edges)"
+
+    @property
+    def nodes(self) -> tuple[Hashable, ...]:
+        """Every column's name, connected or not."""
+        return self.schema.names
+
+    @property
+    def edges(self) -> list[tuple[Hashable, Hashable]]:
+        """The (parent, child) names."""
+        names = self.schema.names
+        return [(names[p], names[child]) for child, own in enumerate(self.parents) for p in own]
+
+    @cached_property
+    def order(self) -> tuple[int, ...]:
+        """Column positions with every parent before its children."""
+        try:
+            return tuple(TopologicalSorter(dict(enumerate(self.parents))).static_order())
+        except CycleError as error:
+            cycle = listing(self.schema.names[position] for position in error.args[1])
+            raise InputError(f"The graph has a cycle: {cycle}.") from None
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters in the tables."""
+        return sum(table.size - table.size // table.shape[-1] for table in self.tables)
+
+    def table(self, name: Hashable) -> pd.DataFrame:
+        """P(name | parents), with a row per parent configuration and a column per state."""
+        child = self.schema.position(name)
+        given = [self.schema.variables[parent] for parent in self.parents[child]]
+        states = pd.Index(list(self.schema.variables[child].states), name=name)
+        index = (
+            pd.MultiIndex.from_product([v.states for v in given], names=[v.name for v in given])
+            if given
+            else None
+        )
+        return pd.DataFrame(self.tables[child].reshape(-1, len(states)), index, states, copy=True)

@@ -1,0 +1,1 @@
+"""Posterior draws: their alignment, diagnostics and ArviZ form. Every sampler shares them."""

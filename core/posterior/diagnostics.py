@@ -1,0 +1,101 @@
+"""Convergence diagnostics that need no ArviZ, after Vehtari and others (2021)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from samefold.data.schema import Floats
+from samefold.posterior.alignment import chain_modes
+from samefold.posterior.draws import MixtureDraws
+
+MAX_R_HAT = 1.01
+MIN_ESS = 400
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """The worst figures over all aligned weights and profiles.
+
+    Attributes:
+        r_hat: The largest rank-normalised split r-hat.
+        ess: The smallest bulk effective sample size.
+        divergences: How many draws ended a divergent trajectory.
+        modes: The chains, grouped by the mode that they sit in.
+    """
+
+    r_hat: float
+    ess: float
+    divergences: int
+    modes: tuple[tuple[int, ...], ...]
+
+    @property
+    def problems(self) -> list[str]:
+        """What is wrong, in plain words; empty if the chains converged."""
+        found = []
+        if len(self.modes) > 1:
+            groups = " against ".join(str(list(mode)) for mode in self.modes)
+            found.append(f"chains sit in {len(self.modes)} different modes ({groups})")
+        if not self.r_hat < MAX_R_HAT:
+            found.append(f"chains disagree (r-hat {self.r_hat:.3f}, wanted under {MAX_R_HAT})")
+        if not self.ess >= MIN_ESS:
+            found.append(f"only {self.ess:.0f} effective draws (wanted {MIN_ESS})")
+        if self.divergences:
+            found.append(f"{self.divergences} divergent transitions")
+        return found
+
+
+def diagnose(draws: MixtureDraws) -> Diagnostics:
+    """The diagnostics of aligned draws."""
+    parameters = draws.parameters()
+    varying = parameters[..., np.ptp(parameters, axis=(0, 1)) > 1e-12]
+    r_hats, sizes = r_hat_and_ess(varying)
+    return Diagnostics(
+        float(r_hats.max(initial=1.0)),
+        float(sizes.min() if sizes.size else draws.weights[..., 0].size),
+        int(draws.stats["diverging"].sum()),
+        tuple(map(tuple, chain_modes(draws))),
+    )
+
+
+def r_hat_and_ess(values: Floats) -> tuple[Floats, Floats]:
+    """R-hat and bulk effective sample size of each parameter in (chains, draws, parameters)."""
+    half = values.shape[1] // 2
+    split = np.concatenate([values[:, :half], values[:, -half:]]).transpose(2, 0, 1)
+    if not len(split):
+        return np.empty(0), np.empty(0)
+    bulk = _normal_scores(split)
+    tails = _normal_scores(np.abs(split - np.median(split, axis=(1, 2), keepdims=True)))
+    return np.maximum(_r_hat(bulk), _r_hat(tails)), _ess(bulk)
+
+
+def _normal_scores(chains: Floats) -> Floats:
+    flat = chains.reshape(len(chains), -1)
+    size, scores = flat.shape[1], np.empty(flat.shape)
+    quantiles = ndtri((np.arange(1, size + 1) - 3 / 8) / (size + 1 / 4))
+    np.put_along_axis(scores, flat.argsort(axis=1), quantiles, axis=1)
+    return scores.reshape(chains.shape)
+
+
+def _variances(chains: Floats) -> tuple[Floats, Floats]:
+    """The mean within-chain variance, and the estimate of the posterior's."""
+    length, within = chains.shape[2], chains.var(axis=2, ddof=1).mean(axis=1)
+    return within, within * (length - 1) / length + chains.mean(axis=2).var(axis=1, ddof=1)
+
+
+def _r_hat(chains: Floats) -> Floats:
+    within, pooled = _variances(chains)
+    return np.sqrt(pooled / within)
+
+
+def _ess(chains: Floats) -> Floats:
+    """Geyer's initial monotone sequence over the autocorrelations of all chains."""
+    count, length = chains.shape[1:]
+    spectrum = np.fft.rfft(chains - chains.mean(axis=2, keepdims=True), 2 * length)
+    covariance = np.fft.irfft((np.abs(spectrum) ** 2).mean(axis=1))[:, :length] / length
+    within, pooled = _variances(chains)
+    correlation = 1 - (within[:, None] - covariance) / pooled[:, None]
+    correlation[:, 0] = 1
+    pairs = correlation[:, : length - length % 2].reshape(len(chains), -1, 2).sum(axis=2)
+    time = 2 * np.minimum.accumulate(pairs, axis=1).clip(min=0).sum(axis=1) - 1
+    return count * length / np.maximum(time, 1 / np.log10(count * length))

@@ -1,0 +1,132 @@
+"""Posteriors as labelled xarray groups, in the layout that ArviZ reads."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from samefold.backends import require
+from samefold.data.dataset import Dataset
+from samefold.data.distinct import distinct_rows
+from samefold.data.schema import Codes, Floats, Schema
+from samefold.errors import LimitError
+from samefold.posterior.draws import MixtureDraws, Point, draw_rows, prior_draws
+
+GROUP_BYTES = 2**28
+"""The most that the log_likelihood group, and the posterior_predictive group, may each take."""
+
+_MIN_POINTWISE_DRAWS = 4
+_PREDICTIVE_DRAWS_PER_CHAIN = 100
+_SAMPLE = ("chain", "draw")
+
+
+def pointwise_step(chains: int, draws: int, rows: int) -> int:
+    """The thinning that keeps one float64 per draw and row within `GROUP_BYTES`."""
+    room = GROUP_BYTES // (8 * chains * rows)
+    if room < _MIN_POINTWISE_DRAWS:
+        raise LimitError(
+            f"The pointwise likelihoods of {rows:,} rows do not fit in {GROUP_BYTES >> 20} MiB. "
+            "Fit a sample of the rows."
+        )
+    return -(-draws // room)
+
+
+def predictive_step(chains: int, draws: int, cells: int) -> int:
+    """The thinning that keeps whole replicated tables within `GROUP_BYTES`."""
+    room = min(_PREDICTIVE_DRAWS_PER_CHAIN, GROUP_BYTES // (2 * chains * cells))
+    if not room:
+        raise LimitError(
+            f"One copy per chain of {cells:,} cells does not fit in {GROUP_BYTES >> 20} MiB. "
+            "Fit a sample of the rows."
+        )
+    return -(-draws // room)
+
+
+def mixture_groups(
+    data: Dataset, draws: MixtureDraws, concentration: float, alpha: float, rng: np.random.Generator
+) -> dict[str, Any]:
+    """Every group of a latent-class posterior."""
+    schema, (chains, length, k) = data.schema, draws.weights.shape
+    step = pointwise_step(chains, length, len(data))
+    sparse_step = predictive_step(chains, length, data.columns.size)
+    rows, sparse = distinct_rows(data.columns), draws.thinned(sparse_step)
+    pointwise = draws.thinned(step).log_likelihood(schema, rows.columns).take(rows.which, axis=2)
+    replicas = (
+        draw_rows(schema, Point(sparse.weights[at], sparse.profiles[at]), len(data), rng)
+        for at in np.ndindex(sparse.weights.shape[:2])
+    )
+    return {
+        "posterior": _parameter_group(schema, draws),
+        "prior": _parameter_group(
+            schema, prior_draws(schema, k, concentration, alpha, length, rng)
+        ),
+        "sample_stats": group({name: (_SAMPLE, values) for name, values in draws.stats.items()}),
+        **data_groups(data, pointwise, step, replicas, sparse_step, length),
+    }
+
+
+def data_groups(
+    data: Dataset, pointwise: Floats, step: int, replicas: Iterable[Codes], sparse: int, draws: int
+) -> dict[str, Any]:
+    """The groups with a row dimension. Their `draw` labels say which draws thinning kept.
+
+    Args:
+        data: The observed rows.
+        pointwise: log P(row | draw), shape (chains, every `step`-th draw, rows).
+        step: The thinning of `pointwise`.
+        replicas: A table of codes for every `sparse`-th draw of each chain in turn.
+        sparse: The thinning of `replicas`.
+        draws: The length of a whole chain.
+    """
+    kept, columns = np.arange(0, draws, sparse), labels(data.schema.names)
+    predicted = np.empty((len(pointwise), len(kept), *data.codes.shape), dtype=np.int16)
+    for at, replica in zip(np.ndindex(predicted.shape[:2]), replicas, strict=True):
+        predicted[at] = replica.T
+    names = np.full((len(columns), data.schema.cardinalities.max()), "", dtype=object)
+    for row, variable in zip(names, data.schema, strict=True):
+        row[: len(variable.states)] = labels(variable.states)
+    return {
+        "log_likelihood": group(
+            {"rows": ((*_SAMPLE, "row"), pointwise)}, draw=np.arange(0, draws, step)
+        ),
+        "posterior_predictive": group(
+            {"rows": ((*_SAMPLE, "row", "column"), predicted)}, draw=kept, column=columns
+        ),
+        "observed_data": group({"rows": (("row", "column"), data.codes.copy())}, column=columns),
+        "constant_data": group(
+            {"state_label": (("column", "code"), names.astype(str))}, column=columns
+        ),
+    }
+
+
+def group(variables: dict[str, tuple[Sequence[str], np.ndarray]], **coords: Any) -> Any:
+    """An xarray Dataset whose unlabelled dimensions count from 0."""
+    require("arviz")
+    import xarray
+
+    dataset = xarray.Dataset(variables, coords, attrs={"inference_library": "samefold"})
+    bare = {name: np.arange(size) for name, size in dataset.sizes.items() if name not in coords}
+    return dataset.assign_coords(bare)
+
+
+def labels(values: Iterable[Any]) -> list[str]:
+    """Values as distinct strings, which netCDF can store."""
+    values = list(values)
+    texts = [str(value) for value in values]
+    return texts if len(set(texts)) == len(texts) else [repr(value) for value in values]
+
+
+def _parameter_group(schema: Schema, draws: MixtureDraws) -> Any:
+    """Columns with fewer states than the widest are padded with probability 0."""
+    sizes = schema.cardinalities
+    profiles = np.zeros((*draws.weights.shape, len(schema), sizes.max()))
+    profiles[..., np.arange(sizes.max()) < sizes[:, None]] = draws.profiles
+    shared = len({variable.states for variable in schema}) == 1
+    return group(
+        {
+            "weights": ((*_SAMPLE, "component"), draws.weights),
+            "profiles": ((*_SAMPLE, "component", "column", "state"), profiles),
+        },
+        column=labels(schema.names),
+        state=labels(schema.variables[0].states) if shared else np.arange(sizes.max()),
+    )

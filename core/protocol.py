@@ -1,0 +1,76 @@
+"""What a model must do, and the further abilities that it may have."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol, runtime_checkable
+
+import pandas as pd
+
+from samefold.data.schema import Floats, Schema
+from samefold.network import Network
+
+
+@runtime_checkable
+class Fitted(Protocol):
+    """An immutable distribution over rows."""
+
+    def log_prob(self, data: Any) -> Floats:
+        """Log-probability of each row in nats: float64, shape (rows,)."""
+
+
+@runtime_checkable
+class Model(Protocol):
+    """Immutable settings that can be fitted. The harness passes a `Dataset`."""
+
+    def fit(self, data: Any, *, seed: int = 0) -> Fitted:
+        """Learn from `data`. The same seed gives the same result."""
+
+
+@runtime_checkable
+class Prepares(Protocol):
+    """A model with imports or compilation that should be timed apart from its fits."""
+
+    def prepare(self, schema: Schema) -> None:
+        """Do the work that every fit over `schema` shares."""
+
+
+@runtime_checkable
+class UsesValidation(Protocol):
+    """A model that selects settings, stops or weights by rows that it does not train on."""
+
+    def fit_validated(self, data: Any, valid: Any, *, seed: int = 0) -> Fitted:
+        """Learn from `data`, using `valid` only to choose."""
+
+
+@runtime_checkable
+class Samples(Protocol):
+    """A fitted model that draws rows."""
+
+    def sample(self, n: int, *, seed: int = 0) -> pd.DataFrame:
+        """`n` independent rows."""
+
+
+@runtime_checkable
+class HasNetwork(Protocol):
+    """A fitted model that is one Bayesian network."""
+
+    @property
+    def network(self) -> Network:
+        """Its graph and tables."""
+
+
+@runtime_checkable
+class CountsParameters(Protocol):
+    """A fitted model that knows its size."""
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters."""
+
+
+@runtime_checkable
+class Warns(Protocol):
+    """A fitted model that can doubt its own fit. The leaderboard shows what it says."""
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        """One short sentence per doubt, such as chains that did not converge."""

@@ -1,0 +1,51 @@
+"""Numbers as people write them, with a decimal point or a decimal comma."""
+
+import re
+from collections.abc import Iterable
+
+from samefold.errors import InputError
+
+Number = int | float
+
+
+def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    # A leading zero marks a code such as 007, which stays text.
+    whole = rf"(?:0|[1-9]\d*|[1-9]\d{{0,2}}(?:[{thousands} \u00a0\u202f']\d{{3}})+)"
+    digits = rf"(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)"
+    return re.compile(rf"[-+\u2212]?{digits}(?:[eE][-+]?\d{{1,2}})?", re.ASCII)
+
+
+_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+
+
+def is_number(text: str) -> bool:
+    """Whether a text is a number under either decimal mark."""
+    return any(pattern.fullmatch(text) for pattern in _PATTERNS.values())
+
+
+def parse_number(text: str, decimal: str) -> Number | None:
+    """The number that a text stands for, as an int if it is whole; else None."""
+    if not _PATTERNS[decimal].fullmatch(text):
+        return None
+    plain = re.sub(rf"[^-\deE{decimal}]", "", text.replace("\u2212", "-")).replace(",", ".")
+    if plain.lstrip("-").isdecimal() and len(plain) < 100:
+        return int(plain)
+    return int(value) if (value := float(plain)).is_integer() else value
+
+
+def decimal_mark(texts: Iterable[str], separator: str, source_name: str) -> str:
+    """The decimal mark of a file, from the texts that are numbers under only one."""
+    votes, doubtful = dict.fromkeys(_PATTERNS, 0), None
+    for text in texts:
+        if "." in text or "," in text:
+            fits = [mark for mark, pattern in _PATTERNS.items() if pattern.fullmatch(text)]
+            if len(fits) == 1:
+                votes[fits[0]] += 1
+            elif fits and ("," in text or separator == ";"):
+                doubtful = text
+    if doubtful and not any(votes.values()):
+        raise InputError(
+            f"In {source_name}, {doubtful!r} could have a decimal mark or a thousands mark. "
+            'Set `decimal` to "." or ",".'
+        )
+    return max(votes, key=lambda mark: votes[mark])

@@ -1,0 +1,113 @@
+"""Models by name: the built-in ones, those of installed packages, and `module:Class`."""
+
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import asdict, fields, is_dataclass
+from functools import partial
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
+from typing import Any
+
+from samefold import backends
+from samefold.catalog import MODELS
+from samefold.errors import InputError, suggestion
+from samefold.protocol import Model
+from samefold.selection.choose import Selected
+from samefold.selection.strategies import Grid, GridSearch
+from samefold.settings import Settings
+from samefold.spec import format_spec, parse_spec
+
+ENTRY_POINT_GROUP = "samefold.models"
+
+
+def model(name: str, /, **settings: Any) -> Model:
+    """The model of this name with these settings.
+
+    Args:
+        name: A name that `samefold models` lists, or `module:Class` for your own. Settings may
+            follow as on the command line: "native.hill_climb:score=bdeu,max_parents=3".
+        settings: Values for the model's settings. A `Grid` of values is chosen among on
+            validation rows.
+    """
+    name, written = parse_spec(name)
+    settings = written | settings
+    factory = model_class(name)
+    parameters = inspect.signature(factory).parameters
+    if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
+        for key in settings:
+            if key not in parameters:
+                raise InputError(f"{name} has no setting {key!r}. {suggestion(key, parameters)}")
+    try:
+        inspect.signature(factory).bind(**settings)
+    except TypeError as error:
+        raise InputError(f"{name} is {error}.") from None
+    if grids := {key: value for key, value in settings.items() if isinstance(value, Grid)}:
+        build = partial(factory, **{key: settings[key] for key in settings if key not in grids})
+        example = {key: grid.values[0] for key, grid in grids.items()}
+        for key, grid in grids.items():
+            for value in grid.values:
+                build(**example | {key: value})
+        return Selected(format_spec(name, settings), build, GridSearch(grids), example)
+    built = factory(**settings)
+    if not isinstance(built, Model):
+        raise InputError(f"{name} is not a model: it has no `fit` method.")
+    return built
+
+
+def model_names() -> dict[str, str]:
+    """Every registered name, with the `module:Class` that it stands for."""
+    plugged = {entry.name: entry.value for entry in entry_points(group=ENTRY_POINT_GROUP)}
+    return MODELS | {name: plugged[name] for name in sorted(plugged) if name not in MODELS}
+
+
+def model_class(name: str) -> Callable[..., Model]:
+    """The class behind a name. Loading it imports no optional library."""
+    path = name if ":" in name else MODELS.get(name) or model_names().get(name)
+    if path is None:
+        names = model_names()
+        same_model = [known for known in names if known.partition(".")[2] == name]
+        hint = suggestion(same_model[0] if same_model else name, names)
+        raise InputError(f"There is no model {name!r}. {hint}")
+    try:
+        found: Callable[..., Model] = resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"Cannot load the model {name!r}: {error}.") from error
+    return found
+
+
+def name_of(instance: object) -> str:
+    """A model's registered name, or else its class's."""
+    path = f"{type(instance).__module__}:{type(instance).__qualname__}"
+    return next((name for name, known in MODELS.items() if known == path), type(instance).__name__)
+
+
+def label_of(instance: object) -> str:
+    """A model's name, followed by each setting that is not at its default."""
+    if isinstance(own := getattr(instance, "label", None), str):
+        return own
+    changed = {}
+    if is_dataclass(instance):
+        for field in fields(instance):
+            value = getattr(instance, field.name)
+            if field.repr and field.init and repr(value) != repr(field.default):
+                changed[field.name] = value
+    # An address would make the label differ from run to run.
+    return re.sub(r" at 0x[0-9a-f]+", "", format_spec(name_of(instance), changed))
+
+
+def settings_of(instance: object) -> dict[str, Any]:
+    """All of a built-in model's settings; for any other, its label."""
+    if isinstance(instance, Settings):
+        return asdict(instance)
+    return {"label": label_of(instance)}
+
+
+def backend_of(name: str) -> str:
+    """The part of a model's name before the dot."""
+    return name.partition(".")[0]
+
+
+def is_available(name: str) -> bool:
+    """Whether the library behind a model is installed."""
+    return backends.is_installed(backend_of(name))

@@ -1,0 +1,1 @@
+"""Choosing any model's settings on rows that it did not train on."""
