@@ -1,0 +1,1 @@
+"""Learners and inference written from scratch on NumPy and Numba."""

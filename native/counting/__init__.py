@@ -1,0 +1,1 @@
+"""Counts over bit-packed state indicators."""

@@ -1,0 +1,170 @@
+"""Columns as bit-packed state indicators.
+
+Each column's commonest state is its *reference*; every other state is a *feature*. Only features
+are counted, since the reference is what is left. Sparse data therefore has few set bits whatever
+its coding.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from samefold.data.schema import Codes, Ints
+from samefold.errors import LimitError
+from samefold.native.intrinsics import equal_mask, lowest_bit
+from samefold.native.jit import inline, kernel
+from samefold.native.parallel import over_ranges
+
+Words = NDArray[np.uint64]
+
+MAX_INDICATOR_BITS = 2**33
+ONE = np.uint64(1)
+
+
+class Layout(NamedTuple):
+    """Which state each feature stands for. A constant column has one feature that is never set.
+
+    Attributes:
+        first: Column c owns the features `first[c]` to `first[c + 1]`.
+        owner: The column of each feature.
+        state: The code of each feature.
+        reference: The reference code of each column.
+        cardinalities: The number of states of each column.
+    """
+
+    first: Ints
+    owner: Ints
+    state: Ints
+    reference: Ints
+    cardinalities: Ints
+
+
+class Indicators(NamedTuple):
+    """One bit per row and state.
+
+    Attributes:
+        layout: The features.
+        bits: Each feature's rows, then each reference's; shape (features + columns, words).
+        totals: The number of set bits in each line of `bits`.
+        rows: The number of rows.
+    """
+
+    layout: Layout
+    bits: Words
+    totals: Ints
+    rows: int
+
+
+def pack(columns: Codes, cardinalities: Ints, layout: Layout | None = None) -> Indicators:
+    """The indicators of complete columns, under a given layout or their own."""
+    rows = columns.shape[1]
+    if rows * int(cardinalities.sum()) > MAX_INDICATOR_BITS:
+        raise LimitError(
+            f"{rows:,} rows times {int(cardinalities.sum()):,} states is past the limit of "
+            f"{MAX_INDICATOR_BITS:,}. Use fewer `bins` or `columns`, or a sample of the rows."
+        )
+    sizes = np.maximum(cardinalities - 1, 1)
+    first = np.concatenate([[0], np.cumsum(sizes)])
+    owner = np.repeat(np.arange(len(sizes)), sizes)
+    rank = np.arange(len(owner)) - first[owner]
+    reference = np.zeros_like(sizes) if layout is None else layout.reference.copy()
+    state = rank + (rank >= reference[owner])
+
+    line_column = np.concatenate([owner, np.arange(len(sizes))])
+    line_state = np.concatenate([state, reference])
+    bits = np.empty((len(line_column), -(-rows // 64)), dtype=np.uint64)
+    over_ranges(
+        lambda start, stop: _pack_lines(columns, line_column, line_state, start, stop, bits),
+        len(bits),
+        work=4 * bits.size,
+    )
+    totals = np.bitwise_count(bits).sum(axis=1, dtype=np.int64)
+    if layout is not None:
+        return Indicators(layout, bits, totals, rows)
+
+    # Within each column the commonest state moves to the reference line; the rest keep order.
+    commonest = np.lexsort((line_state, -totals, line_column))[first[:-1] + np.arange(len(sizes))]
+    by_state = np.lexsort((line_state, line_column))
+    lines = np.concatenate([by_state[~np.isin(by_state, commonest, kind="table")], commonest])
+    state, reference = np.split(line_state[lines], [len(owner)])
+    layout = Layout(first, owner, state, reference, cardinalities.copy())
+    return Indicators(layout, bits[lines], totals[lines], rows)
+
+
+def row_bits(indicators: Indicators) -> Words:
+    """Each row's features as bits, shape (rows, words)."""
+    features = len(indicators.layout.owner)
+    out = np.zeros((indicators.rows, -(-features // 64)), dtype=np.uint64)
+    over_ranges(
+        lambda start, stop: _transpose(indicators.bits[:features], start, stop, out),
+        indicators.bits.shape[1],
+        work=4 * int(indicators.totals[:features].sum()),
+    )
+    return out
+
+
+@inline
+def line_of(layout: Layout, column: int, state: int) -> int:
+    """The line of `Indicators.bits` that marks a state."""
+    if state == layout.reference[column]:
+        return int(len(layout.owner) + column)
+    return int(layout.first[column] + state - (state > layout.reference[column]))
+
+
+@inline
+def set_positions(words: Words, out: NDArray[np.int32]) -> int:
+    """Write the positions of the set bits to `out`, and return how many there are."""
+    count = 0
+    for index in range(len(words)):
+        word = words[index]
+        while word:
+            out[np.uint64(count)] = 64 * index + lowest_bit(word)
+            count += 1
+            word &= word - ONE
+    return count
+
+
+@inline
+def fill_references(
+    layout: Layout, start: int, total: float, features: np.ndarray, out: np.ndarray
+) -> None:
+    """Each column's reference count, from column `start` on: `total` less its features' counts."""
+    rest = out[start:]
+    if len(layout.owner) == len(out):
+        counted = features[start:]
+        for column in range(len(rest)):
+            rest[column] = total - counted[column]
+        return
+    for column in range(len(rest)):
+        rest[column] = total
+    for feature in range(layout.first[start], len(layout.owner)):
+        out[layout.owner[feature]] -= features[feature]
+
+
+@kernel
+def _pack_lines(
+    columns: Codes, line_column: Ints, line_state: Ints, start: int, stop: int, bits: Words
+) -> None:
+    rows = columns.shape[1]
+    for line in range(start, stop):
+        codes, state = columns[line_column[line]], np.int16(line_state[line])
+        for word in range(rows // 64):
+            bits[line, word] = equal_mask(codes, 64 * word, state)
+        if rows % 64:
+            last = np.uint64(0)
+            for bit in range(rows % 64):
+                last |= np.uint64(codes[rows - rows % 64 + bit] == state) << np.uint64(bit)
+            bits[line, rows // 64] = last
+
+
+@kernel
+def _transpose(bits: Words, start: int, stop: int, out: Words) -> None:
+    for block in range(start, stop, 8):
+        for feature in range(len(bits)):
+            flag = ONE << np.uint64(feature & 63)
+            for index in range(block, min(block + 8, stop)):
+                word = bits[feature, index]
+                while word:
+                    out[64 * index + lowest_bit(word), feature >> 6] |= flag
+                    word &= word - ONE

@@ -1,0 +1,26 @@
+"""The base of native models."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from samefold.data.dataset import Dataset
+from samefold.data.schema import Schema
+from samefold.learner import FittedT, Learner
+
+
+@dataclass(frozen=True, kw_only=True)
+class NativeLearner(Learner[FittedT]):
+    """A model whose kernels are compiled, or loaded from the cache, on first use."""
+
+    def prepare(self, schema: Schema) -> None:
+        """Load the kernels by fitting and scoring a tiny table."""
+        codes = np.random.default_rng(0).integers(2, size=(3, 24))
+        codes[1] = codes[0]
+        tiny = Dataset(Schema.from_states(dict.fromkeys(range(3), (0, 1))), codes)
+        self._rehearsal().fit(tiny).log_prob(tiny)
+
+    def _rehearsal(self) -> Self:
+        """A cheap model that runs the same kernels and names no column."""
+        return type(self)()

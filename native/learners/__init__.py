@@ -1,0 +1,1 @@
+"""Networks whose graph is fixed or is a tree."""

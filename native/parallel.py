@@ -1,0 +1,48 @@
+"""Spreading kernels over cores.
+
+Kernels release the GIL, so plain threads serve. Numba's own thread pools are avoided because
+they abort the process after a fork, or when two threads call them at once.
+"""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import TypeVar
+
+from samefold.threads import thread_count, thread_limit
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+WORK_PER_THREAD = 1_500_000
+"""Roughly the processor cycles that repay starting a thread."""
+
+
+def threads_for(work: float) -> int:
+    """How many threads are worth starting for about this many cycles."""
+    return int(max(1, min(thread_count(), work // WORK_PER_THREAD)))
+
+
+def thread_map(
+    function: Callable[[Item], Result], items: Iterable[Item], work: float = float("inf")
+) -> list[Result]:
+    """`function` of each item, in order. Calls made inside it share out the threads left."""
+    items = list(items)
+    threads = min(len(items), threads_for(min(work, 1e18)))
+    if threads <= 1:
+        return [function(item) for item in items]
+    share = max(1, thread_count() // threads)
+
+    def call(item: Item) -> Result:
+        with thread_limit(share):
+            return function(item)
+
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(call, items))
+
+
+def over_ranges(function: Callable[[int, int], object], size: int, work: float) -> None:
+    """Call `function(start, stop)` on one slice of `range(size)` per thread."""
+    threads = threads_for(work)
+    bounds = [size * part // threads for part in range(threads + 1)]
+    thread_map(lambda bound: function(*bound), pairwise(bounds))

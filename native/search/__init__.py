@@ -1,0 +1,1 @@
+"""Score-based search for the graph of a Bayesian network."""

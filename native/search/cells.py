@@ -1,0 +1,132 @@
+"""Counting every feature within each cell of a family's table.
+
+Small tables intersect bit-packed columns with hardware popcount. Large or sparse ones sort the
+rows by cell and add up their bits. Neither visits the cell where every member is at its
+reference, which holds most rows of sparse data: callers find it by subtraction.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from samefold.data.schema import Codes, Ints
+from samefold.native.counting.indicators import Indicators, Words, line_of, set_positions
+from samefold.native.intrinsics import add_bit_counts, popcount
+from samefold.native.jit import kernel
+
+MAX_FAMILY_CELLS = 2**20
+"""Searches propose no table larger than this."""
+
+_BYTE_COUNTER_ROWS = 255
+
+
+class Table(NamedTuple):
+    """The training rows in each form that counting needs. Column c is `columns[order[c]]`."""
+
+    columns: Codes
+    order: Ints
+    indicators: Indicators
+    row_bits: Words
+
+
+class Partition(NamedTuple):
+    """Scratch space for one family's cells. `rows[ends[c - 1]:ends[c]]` are cell c's rows."""
+
+    mask: Words
+    active: NDArray[np.int32]
+    cell: NDArray[np.uint32]
+    rows: NDArray[np.int32]
+    ends: NDArray[np.int32]
+
+
+def empty_partition(table: Table) -> Partition:
+    """Scratch space for one thread."""
+    rows = table.indicators.rows
+    return Partition(
+        np.empty(table.indicators.bits.shape[1], dtype=np.uint64),
+        np.empty(rows, dtype=np.int32),
+        np.empty(rows, dtype=np.uint32),
+        np.empty(rows, dtype=np.int32),
+        np.empty(MAX_FAMILY_CELLS + 1, dtype=np.int32),
+    )
+
+
+@kernel
+def sort_if_cheaper(table: Table, members: Ints, cells: int, partition: Partition) -> bool:
+    """Sort the rows by cell, unless popcounts would cost less. Says whether it sorted."""
+    bits, layout, mask = table.indicators.bits, table.indicators.layout, partition.mask
+    features = len(layout.owner)
+    for word in range(len(mask)):
+        mask[word] = 0
+    for member in members:
+        for feature in range(layout.first[member], layout.first[member + 1]):
+            for word in range(len(mask)):
+                mask[word] |= bits[feature, word]
+    count = 0
+    for word in range(len(mask)):
+        count += popcount(mask[word])
+    by_popcount = (cells - 1) * (features + len(members)) * (len(mask) // 4 + 16)
+    if by_popcount < count * (8 + len(members) + 2 * table.row_bits.shape[1]):
+        return False
+
+    set_positions(mask, partition.active)
+    active, cell, ends = partition.active[:count], partition.cell, partition.ends
+    for index in range(count):
+        cell[index] = 0
+    for member in members:
+        codes, states = table.columns[table.order[member]], np.uint32(layout.cardinalities[member])
+        for index in range(count):
+            cell[index] = cell[index] * states + np.uint32(codes[np.uint32(active[index])])
+    for index in range(cells + 1):
+        ends[index] = 0
+    following = ends[1:]
+    for index in range(count):
+        following[cell[index]] += 1
+    for index in range(cells):
+        ends[index + 1] += ends[index]
+    for index in range(count):
+        partition.rows[np.uint32(ends[cell[index]])] = active[index]
+        ends[cell[index]] += 1
+    return True
+
+
+@kernel
+def count_sorted(table: Table, cell: int, partition: Partition, out: NDArray[np.int32]) -> int:
+    """Count each feature in a cell of a sorted partition, and return the cell's size."""
+    start, stop = partition.ends[cell - 1] if cell else 0, partition.ends[cell]
+    if start == stop:
+        return 0
+    for feature in range(len(out)):
+        out[feature] = 0
+    words = table.row_bits.shape[1]
+    for block in range(start, stop, _BYTE_COUNTER_ROWS):
+        rows = partition.rows[block : min(block + _BYTE_COUNTER_ROWS, stop)]
+        for word in range(words):
+            add_bit_counts(table.row_bits, words, word, rows, out)
+    return int(stop - start)
+
+
+@kernel
+def count_masked(
+    table: Table, members: Ints, cell: int, mask: Words, out: NDArray[np.int32]
+) -> int:
+    """Count each feature in a cell by popcount, and return the cell's size."""
+    bits, layout = table.indicators.bits, table.indicators.layout
+    for word in range(len(mask)):
+        mask[word] = ~np.uint64(0)
+    for index in range(len(members) - 1, -1, -1):
+        states = layout.cardinalities[members[index]]
+        line = bits[line_of(layout, members[index], cell % states)]
+        cell //= states
+        for word in range(len(mask)):
+            mask[word] &= line[word]
+    size = 0
+    for word in range(len(mask)):
+        size += popcount(mask[word])
+    for feature in range(len(layout.owner) if size else 0):
+        line, both = bits[feature], 0
+        for word in range(len(mask)):
+            both += popcount(mask[word] & line[word])
+        out[feature] = both
+    return size

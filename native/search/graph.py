@@ -1,0 +1,119 @@
+"""A directed acyclic graph under edit, which keeps every node's ancestors up to date."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from samefold.data.schema import Ints
+from samefold.native.counting.indicators import ONE, Words
+from samefold.native.jit import inline, kernel
+from samefold.native.search.cache import toggle
+from samefold.native.search.constraints import Constraints
+
+
+class ParentSets(NamedTuple):
+    """Node c's sorted parents are `parents[c, :counts[c]]`."""
+
+    parents: Ints
+    counts: Ints
+
+
+class Graph(NamedTuple):
+    """Parent sets with reachability. Bit a of `ancestors[c]` says that a path leads a to c."""
+
+    sets: ParentSets
+    ancestors: Words
+    outdated: NDArray[np.bool_]
+
+
+def parent_sets(edges: NDArray[np.bool_], constraints: Constraints) -> ParentSets:
+    """The parent sets of a [child, parent] matrix."""
+    children, parents = np.nonzero(edges)
+    counts = np.bincount(children, minlength=len(edges))
+    padded = np.zeros((len(edges), constraints.max_parents + 1), dtype=np.int64)
+    padded[np.arange(padded.shape[1]) < counts[:, None]] = parents
+    return ParentSets(padded, counts)
+
+
+def copy_of(sets: ParentSets) -> ParentSets:
+    """Parent sets that can be edited apart."""
+    return ParentSets(sets.parents.copy(), sets.counts.copy())
+
+
+def new_graph(sets: ParentSets) -> Graph:
+    """An editable copy of acyclic parent sets."""
+    nodes = len(sets.counts)
+    ancestors = np.zeros((nodes, -(-nodes // 64)), dtype=np.uint64)
+    graph = Graph(copy_of(sets), ancestors, np.ones(nodes, dtype=bool))
+    _rebuild_outdated(graph)
+    return graph
+
+
+@inline
+def copy_sets(source: ParentSets, target: ParentSets) -> None:
+    """Overwrite one graph's parent sets with another's."""
+    for child in range(len(source.counts)):
+        target.counts[child] = source.counts[child]
+        for index in range(source.counts[child]):
+            target.parents[child, index] = source.parents[child, index]
+
+
+@inline
+def reaches(graph: Graph, source: int, target: int) -> bool:
+    """Whether a directed path leads from `source` to `target`."""
+    return bool(graph.ancestors[target, source >> 6] & (ONE << np.uint64(source & 63)))
+
+
+@inline
+def can_reverse(graph: Graph, parent: int, child: int) -> bool:
+    """Whether an edge is the only path between its ends."""
+    other_paths = 0
+    for index in range(graph.sets.counts[child]):
+        other_paths += reaches(graph, parent, graph.sets.parents[child, index])
+    return other_paths == 0
+
+
+@kernel
+def toggle_edge(graph: Graph, parent: int, child: int) -> bool:
+    """Add an edge that makes no cycle, or remove one. Says whether it was added."""
+    sets, ancestors = graph.sets, graph.ancestors
+    before = sets.counts[child]
+    sets.counts[child] = toggle(sets.parents[child], before, parent)
+    added = sets.counts[child] > before
+    for node in range(len(ancestors)):
+        if node == child or reaches(graph, child, node):
+            if added:
+                _inherit(ancestors, parent, node)
+            else:
+                graph.outdated[node] = True
+    if not added:
+        _rebuild_outdated(graph)
+    return bool(added)
+
+
+@inline
+def _inherit(ancestors: Words, parent: int, node: int) -> None:
+    for word in range(ancestors.shape[1]):
+        ancestors[node, word] |= ancestors[parent, word]
+    ancestors[node, parent >> 6] |= ONE << np.uint64(parent & 63)
+
+
+@kernel
+def _rebuild_outdated(graph: Graph) -> None:
+    sets, waiting = graph.sets, True
+    while waiting:
+        waiting = False
+        for node in range(len(graph.outdated)):
+            if not graph.outdated[node]:
+                continue
+            ready = True
+            for index in range(sets.counts[node]):
+                ready &= not graph.outdated[sets.parents[node, index]]
+            if ready:
+                for word in range(graph.ancestors.shape[1]):
+                    graph.ancestors[node, word] = 0
+                for index in range(sets.counts[node]):
+                    _inherit(graph.ancestors, sets.parents[node, index], node)
+            graph.outdated[node] = not ready
+            waiting |= not ready

@@ -1,0 +1,164 @@
+"""The score of a family and of every family one parent away, from one pass over the rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from samefold.data.schema import Floats, Ints
+from samefold.native.counting.indicators import fill_references
+from samefold.native.jit import kernel
+from samefold.native.search.cells import (
+    MAX_FAMILY_CELLS,
+    Partition,
+    Table,
+    count_masked,
+    count_sorted,
+    empty_partition,
+    sort_if_cheaper,
+)
+from samefold.native.search.constraints import Constraints
+from samefold.native.search.scores import (
+    BDEU,
+    K2,
+    Criterion,
+    cell_term,
+    margin_term,
+    table_score,
+)
+
+_CELL, _MARGIN, _UNCOUNTED = range(3)
+
+
+class Problem(NamedTuple):
+    """Everything that defines a search. Threads share it."""
+
+    table: Table
+    criterion: Criterion
+    constraints: Constraints
+
+
+class Workspace(NamedTuple):
+    """One thread's scratch space. `counts` and `sums` list the features, then the references."""
+
+    partition: Partition
+    members: Ints
+    sizes: Ints
+    counts: NDArray[np.int32]
+    sums: Floats
+    states: Ints
+
+
+def empty_workspace(problem: Problem) -> Workspace:
+    """Scratch space for one thread."""
+    layout = problem.table.indicators.layout
+    lines = len(layout.owner) + len(layout.reference)
+    return Workspace(
+        empty_partition(problem.table),
+        np.empty(problem.constraints.max_parents + 1, dtype=np.int64),
+        np.empty(MAX_FAMILY_CELLS, dtype=np.int64),
+        np.zeros((3, lines + 64), dtype=np.int32),
+        np.empty(lines),
+        np.concatenate([layout.cardinalities[layout.owner], layout.cardinalities]),
+    )
+
+
+@kernel
+def score_neighbours(
+    problem: Problem, space: Workspace, child: int, parents: Ints, out: Floats
+) -> None:
+    """Fill `out[x]` with the score of `child` given `parents` with x added or removed.
+
+    `out[child]` is the family's own score. A change that breaks a constraint scores -inf.
+    """
+    criterion, constraints = problem.criterion, problem.constraints
+    layout = problem.table.indicators.layout
+    states, features = layout.cardinalities[child], len(layout.owner)
+    members, configurations = space.members[: len(parents) + 1], 1
+    for index in range(len(parents)):
+        members[index] = parents[index]
+        configurations *= layout.cardinalities[parents[index]]
+    members[len(parents)] = child
+    sizes = space.sizes[: configurations * states]
+    _sum_terms(problem, space, members, sizes)
+
+    for column in range(len(out)):
+        out[column] = space.sums[features + column]
+    for feature in range(features):
+        out[layout.owner[feature]] += space.sums[feature]
+    for column in range(len(out)):
+        grown = configurations * layout.cardinalities[column]
+        fits = len(parents) < constraints.max_parents and grown * states <= MAX_FAMILY_CELLS
+        if fits and constraints.allowed[child, column]:
+            out[column] -= criterion.penalty * grown * (states - 1)
+        else:
+            out[column] = -np.inf
+
+    stride, merged = states, np.int64(1)
+    out[child] = table_score(criterion, sizes, states, stride, merged)
+    for index in range(len(parents) - 1, -1, -1):
+        parent = parents[index]
+        merged = layout.cardinalities[parent]
+        if constraints.required[child, parent]:
+            out[parent] = -np.inf
+        else:
+            out[parent] = table_score(criterion, sizes, states, stride, merged)
+        stride *= merged
+
+
+@kernel
+def _sum_terms(problem: Problem, space: Workspace, members: Ints, sizes: Ints) -> None:
+    """Fill `sizes` with the family's table, and `space.sums` with each added state's terms."""
+    table, criterion, partition = problem.table, problem.criterion, space.partition
+    layout, lines = table.indicators.layout, len(space.sums)
+    features, states = len(layout.owner), layout.cardinalities[members[-1]]
+    configurations, sums, lookup = len(sizes) // states, space.sums, criterion.lookup
+    counts, margin = space.counts[_CELL], space.counts[_MARGIN]
+    uncounted, rows_left = space.counts[_UNCOUNTED], table.indicators.rows
+    for line in range(lines):
+        sums[line], margin[line], uncounted[line] = 0.0, 0, table.indicators.totals[line]
+    last_cell = 0
+    for member in members:
+        last_cell = last_cell * layout.cardinalities[member] + layout.reference[member]
+    is_sorted = sort_if_cheaper(table, members, len(sizes), partition)
+
+    # Both loops are rotated so that the all-reference cell comes last.
+    for turn in range(1, configurations + 1):
+        start, margin_size = (last_cell // states + turn) % configurations * states, 0
+        for step in range(1, states + 1):
+            cell = start + (last_cell + step) % states
+            if cell == last_cell:
+                size = rows_left
+                for line in range(features):
+                    counts[line] = uncounted[line]
+            elif is_sorted:
+                size = count_sorted(table, cell, partition, counts)
+            else:
+                size = count_masked(table, members, cell, partition.mask, counts)
+            sizes[cell] = size
+            if not size:
+                continue
+            rows_left -= size
+            margin_size += size
+            fill_references(layout, 0, size, counts, counts[features:lines])
+            for line in range(lines):
+                margin[line] += counts[line]
+                uncounted[line] -= counts[line]
+            if criterion.kind == BDEU:
+                for line in range(lines):
+                    cells = len(sizes) * space.states[line]
+                    sums[line] += cell_term(criterion, counts[line], cells)
+            else:
+                for line in range(lines):
+                    sums[line] += lookup[np.uint32(counts[line])]
+        if not margin_size:
+            continue
+        if criterion.kind in (BDEU, K2):
+            for line in range(lines):
+                grown = configurations * space.states[line]
+                sums[line] -= margin_term(criterion, margin[line], grown, states)
+        else:
+            for line in range(lines):
+                sums[line] -= lookup[np.uint32(margin[line])]
+        for line in range(lines):
+            margin[line] = 0
