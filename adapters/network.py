@@ -1,0 +1,121 @@
+"""A network that a library learned, scored from the library's tables in plain NumPy.
+
+No library has a usable batch scorer. This one shares nothing with the native kernels, so that
+agreement between the two means something.
+"""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from samefold.data.distinct import distinct_rows
+from samefold.data.schema import Codes, Floats, Schema
+from samefold.distribution import Distribution
+from samefold.errors import UnsupportedError
+from samefold.limits import require_cells
+from samefold.network import Network, Parents, table_cells
+from samefold.triangulation import require_tractable
+
+
+def require_small_tables(schema: Schema, parents: Sequence[Sequence[int]]) -> None:
+    """Refuse a graph before the library allocates its tables."""
+    require_cells(
+        table_cells(schema, parents), "Lower `order` or `max_parents`, or use fewer `bins`."
+    )
+
+
+def varying_columns(schema: Schema) -> list[int]:
+    """Positions of the columns with two states or more. A constant needs no parent or child."""
+    return np.flatnonzero(schema.cardinalities > 1).tolist()
+
+
+def require_narrow(schema: Schema, most: int, library: str) -> None:
+    """Refuse columns whose pair tables a library would build at ruinous size."""
+    widest = schema.variables[int(schema.cardinalities.argmax())]
+    if len(widest.states) > most:
+        raise UnsupportedError(
+            f"Column {widest.name!r} has {len(widest.states):,} states; {library} is given at most "
+            f"{most:,}. Bin it with the `bins` setting, or leave it out."
+        )
+
+
+def parents_from_edges(columns: int, edges: Sequence[tuple[int, int]]) -> Parents:
+    """A graph over every column, including those that no edge touches."""
+    parents: list[list[int]] = [[] for _ in range(columns)]
+    for parent, child in sorted(edges):
+        parents[child].append(int(parent))
+    return tuple(map(tuple, parents))
+
+
+@dataclass(frozen=True, eq=False)
+class LibraryNetwork(Distribution):
+    """A library's graph and tables."""
+
+    network: Network
+
+    @property
+    def schema(self) -> Schema:
+        return self.network.schema
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters."""
+        return self.network.n_parameters
+
+    def _log_prob(self, columns: Codes) -> Floats:
+        total = np.zeros(columns.shape[1])
+        for child, parents in enumerate(self.network.parents):
+            with np.errstate(divide="ignore"):
+                total += np.log(self.network.tables[child])[
+                    (*columns[list(parents)], columns[child])
+                ]
+        return total
+
+    def _sample(self, n: int, rng: np.random.Generator) -> Codes:
+        columns = np.empty((len(self.schema), n), dtype=np.int16)
+        for child in self.network.order:
+            cumulative = self.network.tables[child].cumsum(axis=-1)[..., :-1]
+            bounds = cumulative[tuple(columns[list(self.network.parents[child])])]
+            columns[child] = (bounds <= rng.random((n, 1))).sum(axis=1)
+        return columns
+
+
+class InferringNetwork(LibraryNetwork):
+    """A network whose library has exact inference, which it is asked one row at a time."""
+
+    @abstractmethod
+    def _joint(self, evidence: dict[int, int], targets: tuple[int, ...]) -> Floats:
+        """P(targets, evidence), with one axis per target."""
+
+    @abstractmethod
+    def _explanation(self, evidence: dict[int, int]) -> dict[int, int]:
+        """The most probable codes of the other columns."""
+
+    def _log_marginal(self, columns: Codes) -> Floats:
+        return self._ask(columns, ())[:, 0]
+
+    def _log_joint(self, columns: Codes, targets: tuple[int, ...]) -> Floats:
+        if not columns.size or ((columns < 0).sum(axis=0) == len(targets)).all():
+            return super()._log_joint(columns, targets)
+        return self._ask(columns, targets)
+
+    def _most_probable(self, columns: Codes) -> Codes:
+        require_tractable(self.schema, self.network.parents)
+        completed = columns.copy()
+        for row in completed.T:
+            for position, code in self._explanation(_evidence(row)).items():
+                row[position] = code
+        return completed
+
+    def _ask(self, columns: Codes, targets: tuple[int, ...]) -> Floats:
+        require_tractable(self.schema, self.network.parents)
+        rows = distinct_rows(columns)
+        joints = [np.ravel(self._joint(_evidence(row), targets)) for row in rows.columns.T]
+        with np.errstate(divide="ignore"):
+            return np.log(joints)[rows.which]
+
+
+def _evidence(row: Codes) -> dict[int, int]:
+    return {position: code for position, code in enumerate(row.tolist()) if code >= 0}

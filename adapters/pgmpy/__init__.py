@@ -1,0 +1,1 @@
+"""Models backed by pgmpy. Columns reach it as positions, and states as codes."""

@@ -1,0 +1,31 @@
+"""pomegranate's Markov chain."""
+
+from dataclasses import dataclass
+
+from samefold.adapters.base import load
+from samefold.adapters.network import LibraryNetwork
+from samefold.adapters.pomegranate.bridge import PomegranateLearner, window_table
+from samefold.adapters.pomegranate.networks import fit_tables
+from samefold.chain import SequenceChain, chain_shape, windows
+from samefold.data.dataset import Dataset
+from samefold.data.sequences import Sequences
+from samefold.network import chain_parents
+from samefold.settings import Alpha, Order
+
+
+@dataclass(frozen=True, kw_only=True)
+class MarkovChain(PomegranateLearner[LibraryNetwork]):
+    """pomegranate's MarkovChain: one per window of columns, or one for all of a sequence."""
+
+    order: Order = 1
+    alpha: Alpha = 1.0
+
+    def _fit(self, data: Dataset, seed: int) -> LibraryNetwork:
+        return fit_tables(data, chain_parents(len(data.schema), self.order), self.alpha)
+
+    def _fit_sequences(self, data: Sequences) -> SequenceChain:
+        load(self.extra, *self.modules)
+        shape = chain_shape(data, self.order)
+        return SequenceChain(
+            data.schema, window_table(windows(data, self.order), shape, self.alpha)
+        )

@@ -1,0 +1,117 @@
+"""Data, graphs and tables to and from pyAgrum."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+
+from samefold.adapters.base import load
+from samefold.adapters.network import InferringNetwork, varying_columns
+from samefold.data.dataset import Dataset
+from samefold.data.schema import Floats
+from samefold.network import Network
+from samefold.threads import thread_count
+
+
+def node_name(position: int) -> str:
+    """pyAgrum's name for a column."""
+    return f"v{position}"
+
+
+def learners(data: Dataset, count: int) -> list[Any]:
+    """`BNLearner`s over the varying columns, whose node ids follow `varying_columns`."""
+    import pyagrum
+
+    positions, template = varying_columns(data.schema), pyagrum.BayesNet()
+    for position in positions:
+        size = int(data.schema.cardinalities[position])
+        template.add(pyagrum.LabelizedVariable(node_name(position), "", size))
+    frame = pd.DataFrame(data.codes[:, positions], columns=list(map(node_name, positions)))
+    with _private_csv() as (file, path):
+        frame.to_csv(file, index=False)
+        file.flush()
+        made = [pyagrum.BNLearner(path, template) for _ in range(count)]
+    for learner in made:
+        learner.setNumberOfThreads(thread_count())
+    return made
+
+
+@contextmanager
+def _private_csv() -> Iterator[tuple[IO[bytes], str]]:
+    """A file that pyAgrum can open by name. Given a frame, it would leave a copy behind."""
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "codes.csv")
+        if os.path.isdir("/proc/self/fd"):
+            # A file with no name cannot outlive even a process that is killed.
+            with TemporaryFile() as file:
+                path.symlink_to(f"/proc/self/fd/{file.fileno()}")
+                yield file, str(path)
+        else:
+            with path.open("wb") as named:
+                yield named, str(path)
+
+
+def table_by_axes(tensor: Any, names: Sequence[str]) -> Floats:
+    """A copy of a pyAgrum table with its axes in the order of `names`."""
+    stored = list(reversed(tensor.names))
+    return np.array(tensor.toarray()).transpose([stored.index(name) for name in names]).copy()
+
+
+def to_pyagrum(network: Network, *, coded: bool = False) -> Any:
+    """A `BayesNet`, under the network's labels as text or else positions and codes."""
+    load("pyagrum", "pyagrum")
+    import pyagrum
+
+    net = pyagrum.BayesNet()
+    names = [node_name(i) if coded else str(v.name) for i, v in enumerate(network.schema)]
+    for name, variable in zip(names, network.schema, strict=True):
+        states = range(len(variable.states)) if coded else variable.states
+        net.add(pyagrum.LabelizedVariable(name, "", list(map(str, states))))
+    for child, (own, table) in enumerate(zip(network.parents, network.tables, strict=True)):
+        # A table's first variable varies fastest, so the parents are added last to first.
+        for parent in reversed(own):
+            net.addArc(parent, child)
+        net.cpt(child).fillWith(table.ravel().tolist())
+    return net
+
+
+class PyagrumNetwork(InferringNetwork):
+    """A network that answers queries by pyAgrum's lazy propagation."""
+
+    @cached_property
+    def _net(self) -> Any:
+        # Tables and engines crash the interpreter if they outlive their network.
+        return to_pyagrum(self.network, coded=True)
+
+    def _engine(self, evidence: dict[int, int]) -> Any:
+        import pyagrum
+
+        engine = pyagrum.LazyPropagation(self._net)
+        engine.setEvidence({node_name(position): code for position, code in evidence.items()})
+        return engine
+
+    def _joint(self, evidence: dict[int, int], targets: tuple[int, ...]) -> Floats:
+        import pyagrum
+
+        engine, names = self._engine(evidence), list(map(node_name, targets))
+        if len(names) > 1:
+            engine.addJointTarget(set(names))
+        try:
+            probability = engine.evidenceProbability() if evidence else 1.0
+        except pyagrum.IncompatibleEvidence:
+            probability = 0.0
+        if not (targets and probability):
+            return np.full(self.schema.cardinalities[list(targets)], probability)
+        posterior = engine.jointPosterior(set(names)) if names[1:] else engine.posterior(names[0])
+        return probability * table_by_axes(posterior, names)
+
+    def _explanation(self, evidence: dict[int, int]) -> dict[int, int]:
+        best = self._engine(evidence).mpe()
+        hidden = (position for position in range(len(self.schema)) if position not in evidence)
+        return {position: best[node_name(position)] for position in hidden}

@@ -1,0 +1,1 @@
+"""Models backed by PyMC."""
