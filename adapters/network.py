@@ -15,7 +15,7 @@ from samefold.data.schema import Codes, Floats, Schema
 from samefold.distribution import Distribution
 from samefold.errors import UnsupportedError
 from samefold.limits import require_cells
-from samefold.network import Network, Parents, table_cells
+from samefold.network import Network, table_cells
 from samefold.triangulation import require_tractable
 
 
@@ -39,14 +39,6 @@ def require_narrow(schema: Schema, most: int, library: str) -> None:
             f"Column {widest.name!r} has {len(widest.states):,} states; {library} is given at most "
             f"{most:,}. Bin it with the `bins` setting, or leave it out."
         )
-
-
-def parents_from_edges(columns: int, edges: Sequence[tuple[int, int]]) -> Parents:
-    """A graph over every column, including those that no edge touches."""
-    parents: list[list[int]] = [[] for _ in range(columns)]
-    for parent, child in sorted(edges):
-        parents[child].append(int(parent))
-    return tuple(map(tuple, parents))
 
 
 @dataclass(frozen=True, eq=False)

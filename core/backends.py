@@ -12,6 +12,7 @@ _MODULES_OF_EXTRA = {
     "sklearn": ("sklearn",),
     "arviz": ("arviz",),
     "dask": ("distributed",),
+    "tune": ("botorch",),
     "bench": ("stepmix",),
 }
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
+from functools import partial
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from samefold.data.dataset import Data, Dataset, encode
 from samefold.data.schema import Codes, Floats, Schema
 from samefold.errors import InputError
 from samefold.evidence import Given, given_row, require_possible, state_index
+from samefold.importance import importance_estimate
 from samefold.limits import require_cells
 from samefold.settings import checked_seed
 
@@ -67,6 +69,22 @@ class Distribution(ABC):
         probabilities = _normalised(self.schema, row, log_joint)[0]
         return pd.Series(probabilities, state_index(self.schema, targets), name="probability")
 
+    def estimate(
+        self,
+        columns: Hashable | Sequence[Hashable],
+        given: Given = None,
+        *,
+        samples: int = 100_000,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """`query` by importance sampling, for models past the limit of exact inference.
+
+        Returns `probability` and its standard error `se` by state, with `effective_samples`.
+        """
+        targets, row = query_arguments(self.schema, columns, given)
+        draw = partial(self._weighted_draws, row, rng=np.random.default_rng(checked_seed(seed)))
+        return importance_estimate(draw, self.schema, targets, samples)
+
     def predict_proba(self, data: Data, target: Hashable) -> pd.DataFrame:
         """P(target | each row's other cells), with one column per state.
 
@@ -104,6 +122,11 @@ class Distribution(ABC):
     @abstractmethod
     def _sample(self, n: int, rng: np.random.Generator) -> Codes:
         """Independent complete rows."""
+
+    def _weighted_draws(self, row: Codes, n: int, rng: np.random.Generator) -> tuple[Codes, Floats]:
+        """Complete rows with log weights that make them stand for P(rest | row)."""
+        columns = self._sample(n, rng)
+        return columns, np.where(((columns == row) | (row < 0)).all(axis=0), 0.0, -np.inf)
 
     def _log_any(self, columns: Codes) -> Floats:
         frozen = np.ascontiguousarray(columns).view()

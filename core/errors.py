@@ -13,6 +13,10 @@ class InputError(SamefoldError, ValueError):
     """A file, a value or a setting is wrong."""
 
 
+class RaggedRowsError(InputError):
+    """A file's rows differ in length, so it is no table."""
+
+
 class UnsupportedError(InputError):
     """A model cannot take this data. The harness shows the reason in the model's row."""
 

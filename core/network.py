@@ -4,7 +4,10 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from math import prod
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -26,9 +29,22 @@ def table_cells(schema: Schema, parents: Sequence[Sequence[int]]) -> int:
     return sum(map(prod, table_shapes(schema, parents)))
 
 
+def parents_from_edges(columns: int, edges: Sequence[tuple[int, int]]) -> Parents:
+    """A graph over every column, including those that no edge touches."""
+    parents: list[list[int]] = [[] for _ in range(columns)]
+    for parent, child in sorted(edges):
+        parents[child].append(int(parent))
+    return tuple(map(tuple, parents))
+
+
 def chain_parents(columns: int, order: int) -> Parents:
     """The graph in which each column depends on the `order` before it."""
     return tuple(tuple(range(max(0, child - order), child)) for child in range(columns))
+
+
+def star_parents(columns: int, centre: int) -> Parents:
+    """The graph of naive Bayes: one column is the only parent of all the others."""
+    return tuple(() if child == centre else (centre,) for child in range(columns))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,6 +97,21 @@ class Network:
         """The number of free parameters in the tables."""
         return sum(table.size - table.size // table.shape[-1] for table in self.tables)
 
+    def save(self, path: str | Path) -> None:
+        """Write BIF (.bif), XMLBIF (.xml) or DOT (.dot), gzipped if the name ends in .gz."""
+        from samefold.networks.files import write_network
+
+        write_network(self, Path(path))
+
+    def to_networkx(self) -> Any:
+        """The graph as a `networkx.DiGraph`."""
+        import networkx
+
+        graph = networkx.DiGraph()
+        graph.add_nodes_from(self.nodes)
+        graph.add_edges_from(self.edges)
+        return graph
+
     def table(self, name: Hashable) -> pd.DataFrame:
         """P(name | parents), with a row per parent configuration and a column per state."""
         child = self.schema.position(name)
@@ -92,3 +123,9 @@ class Network:
             else None
         )
         return pd.DataFrame(self.tables[child].reshape(-1, len(states)), index, states, copy=True)
+
+
+def independent_network(schema: Schema, probabilities: Floats) -> Network:
+    """The network with no edges, from every column's probabilities end to end."""
+    bounds = pairwise(schema.first_state.tolist())
+    return Network(schema, ((),) * len(schema), tuple(probabilities[a:b] for a, b in bounds))

@@ -12,6 +12,7 @@ from samefold.settings import checked_seed
 
 _ALWAYS_TRAIN = -1
 _VALIDATION = -2
+_UNUSED = -3
 
 
 class Split(NamedTuple):
@@ -34,12 +35,12 @@ class Fold:
 
     repeat: int
     number: int
-    assignment: NDArray[np.int32]
+    assignment: NDArray[np.signedinteger]
 
     @property
     def train(self) -> Ints:
         """Positions of the training rows."""
-        return np.flatnonzero((self.assignment != self.number) & (self.assignment != _VALIDATION))
+        return np.flatnonzero((self.assignment != self.number) & (self.assignment >= _ALWAYS_TRAIN))
 
     @property
     def valid(self) -> Ints:
@@ -56,6 +57,13 @@ def given_split(train: int, valid: int, test: int) -> Fold:
     """The fold over training, validation and test rows that are stacked in that order."""
     roles = np.array([_ALWAYS_TRAIN, _VALIDATION, 0], dtype=np.int32)
     return Fold(0, 0, np.repeat(roles, [train, valid, test]))
+
+
+def sliced_split(rows: int, train: slice, test: slice) -> Fold:
+    """The fold that uses two stretches of the rows, and no others."""
+    assignment = np.full(rows, _UNUSED, dtype=np.int8)
+    assignment[train], assignment[test] = _ALWAYS_TRAIN, 0
+    return Fold(0, 0, assignment)
 
 
 def k_fold(

@@ -12,12 +12,21 @@ MAX_INFERENCE_CELLS = 2**24
 """Exact inference holds a table over each clique; these are the most cells in all of them."""
 
 
-def elimination_cliques(schema: Schema, parents: Parents) -> tuple[tuple[int, ...], ...]:
+Scopes = tuple[tuple[int, ...], ...]
+"""The columns of each table in a product."""
+
+
+def family_scopes(parents: Parents) -> Scopes:
+    """The scopes of a network's tables."""
+    return tuple((*own, child) for child, own in enumerate(parents))
+
+
+def elimination_cliques(sizes: tuple[int, ...], scopes: Scopes) -> Scopes:
     """In elimination order, each column followed by its neighbours at the time.
 
     The order is the cheaper of two greedy ones: fewest added edges, and smallest table.
     """
-    cliques = _cheapest(tuple(schema.cardinalities.tolist()), parents)
+    cliques = _cheapest(sizes, scopes)
     if cliques is None:
         raise InferenceLimitError(
             f"Exact inference in this network needs over {MAX_INFERENCE_CELLS:,} table cells, "
@@ -28,24 +37,22 @@ def elimination_cliques(schema: Schema, parents: Parents) -> tuple[tuple[int, ..
 
 def require_tractable(schema: Schema, parents: Parents) -> None:
     """Refuse at once a network whose exact inference would pass the memory limit."""
-    elimination_cliques(schema, parents)
+    elimination_cliques(tuple(schema.cardinalities.tolist()), family_scopes(parents))
 
 
 @lru_cache(maxsize=8)
-def _cheapest(sizes: tuple[int, ...], parents: Parents) -> tuple[tuple[int, ...], ...] | None:
-    is_forest = all(len(own) <= 1 for own in parents)
-    plans = [_eliminate(sizes, parents, by_fill) for by_fill in (True, False)[: 2 - is_forest]]
+def _cheapest(sizes: tuple[int, ...], scopes: Scopes) -> Scopes | None:
+    only_pairs = all(len(scope) <= 2 for scope in scopes)
+    plans = [_eliminate(sizes, scopes, by_fill) for by_fill in (True, False)[: 2 - only_pairs]]
     found = [plan for plan in plans if plan is not None]
     return min(found)[1] if found else None
 
 
-def _eliminate(
-    sizes: tuple[int, ...], parents: Parents, by_fill: bool
-) -> tuple[int, tuple[tuple[int, ...], ...]] | None:
+def _eliminate(sizes: tuple[int, ...], scopes: Scopes, by_fill: bool) -> tuple[int, Scopes] | None:
     neighbours: list[set[int]] = [set() for _ in sizes]
-    for child, own in enumerate(parents):
-        for member in (*own, child):
-            neighbours[member] |= {*own, child} - {member}
+    for scope in scopes:
+        for member in scope:
+            neighbours[member] |= set(scope) - {member}
 
     def cost(node: int) -> tuple[float, ...]:
         around = neighbours[node]

@@ -32,6 +32,11 @@ def vector_kernel(function: Function) -> Function:
     return _compiled(function, fastmath={"reassoc", "contract", "arcp", "nsz"})
 
 
+def allocating_kernel(function: Function) -> Function:
+    """A `kernel` with reference counts, which arrays made inside it and NumPy generators need."""
+    return _compiled(function, _nrt=True)
+
+
 def inline(function: Function) -> Function:
     """A small helper for kernels, merged into each caller's loop."""
     return _compiled(function, fastmath={"contract"}, forceinline=True, no_cpython_wrapper=True)
@@ -48,8 +53,7 @@ def _compiled(function: Function, **options: Any) -> Function:
             nogil=True,
             error_model="numpy",
             no_cfunc_wrapper=True,
-            _nrt=False,
-            **options,
+            **{"_nrt": False, **options},
         )
         return cast(Function, compile_(function))
     finally:

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from samefold.adapters.base import LibraryLearner, load
-from samefold.adapters.network import InferringNetwork, parents_from_edges, require_small_tables
+from samefold.adapters.network import InferringNetwork, require_small_tables
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Floats, Schema
 from samefold.limits import require_cells
-from samefold.network import Network
+from samefold.network import Network, parents_from_edges
 
 
 def coded_frame(data: Dataset) -> pd.DataFrame:

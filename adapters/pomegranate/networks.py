@@ -7,7 +7,6 @@ import numpy as np
 
 from samefold.adapters.network import (
     LibraryNetwork,
-    parents_from_edges,
     require_narrow,
     require_small_tables,
     varying_columns,
@@ -15,7 +14,7 @@ from samefold.adapters.network import (
 from samefold.adapters.pomegranate.bridge import PomegranateLearner, window_table
 from samefold.data.dataset import Dataset
 from samefold.errors import LimitError, UnsupportedError
-from samefold.network import Network, Parents, table_shapes
+from samefold.network import Network, Parents, parents_from_edges, table_shapes
 from samefold.settings import Alpha, MaxParents
 
 # At 0, an empty cell gives NaN, which wins the search.

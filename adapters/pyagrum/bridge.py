@@ -12,11 +12,15 @@ import numpy as np
 import pandas as pd
 
 from samefold.adapters.base import load
-from samefold.adapters.network import InferringNetwork, varying_columns
+from samefold.adapters.network import InferringNetwork, require_small_tables, varying_columns
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Floats
-from samefold.network import Network
+from samefold.errors import UnsupportedError
+from samefold.network import Network, Parents, table_shapes
 from samefold.threads import thread_count
+
+# With no prior at all, pyAgrum raises on a parent configuration that it has not seen.
+_NEGLIGIBLE_PRIOR = 1e-100
 
 
 def node_name(position: int) -> str:
@@ -29,6 +33,8 @@ def learners(data: Dataset, count: int) -> list[Any]:
     import pyagrum
 
     positions, template = varying_columns(data.schema), pyagrum.BayesNet()
+    if not positions:
+        raise UnsupportedError("pyAgrum learns only from columns with two states or more.")
     for position in positions:
         size = int(data.schema.cardinalities[position])
         template.add(pyagrum.LabelizedVariable(node_name(position), "", size))
@@ -55,6 +61,27 @@ def _private_csv() -> Iterator[tuple[IO[bytes], str]]:
         else:
             with path.open("wb") as named:
                 yield named, str(path)
+
+
+def fit_tables(data: Dataset, parents: Parents, alpha: float, learner: Any) -> Network:
+    """The tables that a `BNLearner` estimates for a graph. A constant column's are all 1."""
+    import pyagrum
+
+    require_small_tables(data.schema, parents)
+    ids = {position: node for node, position in enumerate(varying_columns(data.schema))}
+    tables, graph = [np.ones(shape) for shape in table_shapes(data.schema, parents)], pyagrum.DAG()
+    graph.addNodes(len(ids))
+    for child, node in ids.items():
+        for parent in ids.keys() & parents[child]:
+            graph.addArc(ids[parent], node)
+    if ids:
+        learner.useSmoothingPrior(alpha or _NEGLIGIBLE_PRIOR)
+        net = learner.learnParameters(graph, False)
+    for child in ids:
+        names = [node_name(member) for member in (*parents[child], child) if member in ids]
+        table = table_by_axes(net.cpt(names[-1]), names).reshape(tables[child].shape)
+        tables[child] = table if alpha else np.where(table < _NEGLIGIBLE_PRIOR**0.5, 0.0, table)
+    return Network(data.schema, parents, tuple(tables))
 
 
 def table_by_axes(tensor: Any, names: Sequence[str]) -> Floats:

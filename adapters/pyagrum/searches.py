@@ -4,24 +4,22 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
-
 from samefold.adapters.base import LibraryLearner
 from samefold.adapters.network import (
-    parents_from_edges,
     require_narrow,
-    require_small_tables,
     varying_columns,
 )
-from samefold.adapters.pyagrum.bridge import PyagrumNetwork, learners, node_name, table_by_axes
+from samefold.adapters.pyagrum.bridge import (
+    PyagrumNetwork,
+    fit_tables,
+    learners,
+)
 from samefold.data.dataset import Dataset
 from samefold.errors import UnsupportedError
-from samefold.network import Network
+from samefold.network import parents_from_edges
 from samefold.settings import Alpha, Ess, MaxParents, Patience, Score, Tenure
 
 _BUILT_IN_ESS = 1.0
-# With no prior at all, pyAgrum raises on a parent configuration that it has not seen.
-_NEGLIGIBLE_PRIOR = 1e-100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,24 +37,16 @@ class _Search(LibraryLearner[PyagrumNetwork]):
     def _fit(self, data: Dataset, seed: int) -> PyagrumNetwork:
         schema, positions = data.schema, varying_columns(data.schema)
         require_narrow(schema, 1000, "pyAgrum")
-        parents, tables = parents_from_edges(len(schema), []), [np.ones(1)] * len(schema)
+        parents, estimator = parents_from_edges(len(schema), []), None
         if positions:
             # The smoothing prior would enter the structure score too, hence two learners.
             search, estimator = learners(data, 2)
             self.configure(search)
             if self.max_parents is not None:
                 search.setMaxIndegree(self.max_parents)
-            graph = search.learnDAG()
-            edges = [(positions[parent], positions[child]) for parent, child in graph.arcs()]
+            edges = [(positions[p], positions[child]) for p, child in search.learnDAG().arcs()]
             parents = parents_from_edges(len(schema), edges)
-            require_small_tables(schema, parents)
-            estimator.useSmoothingPrior(self.alpha or _NEGLIGIBLE_PRIOR)
-            net = estimator.learnParameters(graph, False)
-            for child in positions:
-                names = list(map(node_name, (*parents[child], child)))
-                table = table_by_axes(net.cpt(names[-1]), names)
-                tables[child] = table if self.alpha else np.where(table < 1e-50, 0.0, table)
-        return PyagrumNetwork(Network(schema, parents, tuple(tables)))
+        return PyagrumNetwork(fit_tables(data, parents, self.alpha, estimator))
 
 
 def use_score(learner: Any, score: str, ess: float) -> None:

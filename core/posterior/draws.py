@@ -89,9 +89,18 @@ def dirichlet(concentrations: Floats, first: np.ndarray, rng: np.random.Generato
     # Gamma(a) is Gamma(a + 1) U^(1/a); in logarithms a tiny a cannot give 0 / 0.
     logs = np.log(rng.standard_gamma(concentrations + 1))
     logs -= rng.standard_exponential(logs.shape) / concentrations
-    sizes = np.diff(first)
-    gammas = np.exp(logs - np.maximum.reduceat(logs, first[:-1], axis=-1).repeat(sizes, axis=-1))
-    return gammas / np.add.reduceat(gammas, first[:-1], axis=-1).repeat(sizes, axis=-1)
+    return softmax_within(logs, first)
+
+
+def softmax_within(logs: Floats, first: np.ndarray) -> Floats:
+    """Exponentials that sum to 1 over each stretch `first[i]:first[i + 1]` of the last axis."""
+    sizes, values = np.diff(first), np.empty(logs.shape)
+    for size in np.unique(sizes):
+        places = first[:-1][sizes == size] + np.arange(size)[:, None]
+        own = logs[..., places]
+        own = np.exp(own - own.max(axis=-2, keepdims=True))
+        values[..., places] = own / own.sum(axis=-2, keepdims=True)
+    return values
 
 
 def prior_draws(

@@ -57,7 +57,7 @@ class MixtureSampler(Learner[MixturePosterior]):
         rows = distinct_rows(data.columns)
         run = self.chain_runner(data.schema, rows)
         draws = self.run_chains(run, self._starts(run, data.schema, rows, seed), seed)
-        return MixturePosterior(data, draws, self.concentration, self.alpha)
+        return MixturePosterior(data.schema, draws, data, self.concentration, self.alpha)
 
     def _starts(self, run: RunChain, schema: Schema, rows: DistinctRows, seed: int) -> list[Point]:
         """The ends of the scouts that reached the greatest height, or one like it.

@@ -7,7 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from samefold.backends import require
+from samefold.data.dataset import Dataset
+from samefold.data.distinct import distinct_rows
 from samefold.data.schema import Floats
+from samefold.posterior.draws import MixtureDraws
+from samefold.posterior.export import group, pointwise_step
 
 
 class LeaveOneOut(NamedTuple):
@@ -36,13 +40,24 @@ def to_container(groups: Mapping[str, Any]) -> Any:
     return xarray.DataTree.from_dict(dict(groups))
 
 
-def leave_one_out(container: Any) -> LeaveOneOut:
-    """ArviZ's PSIS-LOO. Callers judge the Pareto shapes, so its warnings are left out."""
+def leave_one_out(data: Dataset, draws: MixtureDraws) -> LeaveOneOut:
+    """ArviZ's PSIS-LOO of every row.
+
+    Equal rows have equal results, so each distinct row is computed once, unweighted: count times
+    log-likelihood would leave out whole patterns. Callers judge the Pareto shapes.
+    """
+    rows, chains = distinct_rows(data.columns), ("chain", "draw")
+    step = pointwise_step(*draws.weights.shape[:2], len(rows.counts))
+    pointwise = draws.thinned(step).log_likelihood(data.schema, rows.columns)
+    groups = {
+        "posterior": group({"log_likelihood": (chains, pointwise @ rows.counts)}),
+        "log_likelihood": group({"rows": ((*chains, "row"), pointwise)}),
+    }
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        result = arviz().loo(container, pointwise=True)
-    pointwise = result.loo_i if _is_legacy() else result.elpd_i
-    return LeaveOneOut(np.asarray(pointwise), np.asarray(result.pareto_k))
+        result = arviz().loo(to_container(groups), pointwise=True)
+    scores = result.loo_i if _is_legacy() else result.elpd_i
+    return LeaveOneOut(np.asarray(scores)[rows.which], np.asarray(result.pareto_k)[rows.which])
 
 
 def _is_legacy() -> bool:

@@ -12,7 +12,7 @@ import pyarrow
 import pyarrow.csv
 from pandas.api.types import union_categoricals
 
-from samefold.errors import InputError
+from samefold.errors import InputError, RaggedRowsError
 from samefold.reading.source import Source
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
@@ -101,7 +101,7 @@ def _parse(
 
 
 def _ragged(source: Source, text: str, cells: int, width: int) -> InputError:
-    return InputError(
+    return RaggedRowsError(
         f"A row of {source.name} has {cells} cells where the others have {width}: {text[:80]!r}. "
         "Mend the row, set `separator`, or read the file as sets or sequences."
     )

@@ -69,7 +69,7 @@ def network_from_counts(
 ) -> Network:
     """Smoothed tables from flat counts. A parent configuration with no count is uniform."""
     cells = counts + alpha
-    _normalise(families, cells)
+    normalise(families, cells)
     bounds = families.first_cell.tolist()
     shapes = table_shapes(schema, parents)
     tables = (cells[bounds[c] : bounds[c + 1]].reshape(shape) for c, shape in enumerate(shapes))
@@ -95,13 +95,21 @@ def sum_cells(families: Families, cells: Floats, columns: Codes) -> Floats:
 
 
 def draw_rows(
-    families: Families, cells: Floats, order: Sequence[int], rows: int, rng: np.random.Generator
+    families: Families,
+    cells: Floats,
+    order: Sequence[int],
+    fixed: Codes,
+    rows: int,
+    rng: np.random.Generator,
 ) -> Codes:
-    """Rows drawn parents first from flat probability tables, shape (columns, rows)."""
+    """Rows drawn parents first from flat tables, but for columns whose `fixed` code is not -1."""
     columns = np.zeros((len(order), rows), dtype=np.int16)
     uniforms, scratch = np.empty(rows), _scratch()
     for child in order:
-        _draw(families, cells, child, rng.random(out=uniforms), scratch, columns)
+        if fixed[child] >= 0:
+            columns[child] = fixed[child]
+        else:
+            _draw(families, cells, child, rng.random(out=uniforms), scratch, columns)
     return columns
 
 
@@ -150,7 +158,8 @@ def _count(
 
 
 @kernel
-def _normalise(families: Families, cells: Floats) -> None:
+def normalise(families: Families, cells: Floats) -> None:
+    """Turn flat counts into conditional probabilities, in place."""
     for child in range(len(families.cardinalities)):
         states = families.cardinalities[child]
         for start in range(families.first_cell[child], families.first_cell[child + 1], states):

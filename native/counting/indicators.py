@@ -56,6 +56,14 @@ class Indicators(NamedTuple):
     rows: int
 
 
+def layout_of(cardinalities: Ints, reference: Ints) -> Layout:
+    """The features that these references leave."""
+    sizes = np.maximum(cardinalities - 1, 1)
+    first, owner = np.concatenate([[0], np.cumsum(sizes)]), np.repeat(np.arange(len(sizes)), sizes)
+    rank = np.arange(len(owner)) - first[owner]
+    return Layout(first, owner, rank + (rank >= reference[owner]), reference, cardinalities.copy())
+
+
 def pack(columns: Codes, cardinalities: Ints, layout: Layout | None = None) -> Indicators:
     """The indicators of complete columns, under a given layout or their own."""
     rows = columns.shape[1]
@@ -64,14 +72,8 @@ def pack(columns: Codes, cardinalities: Ints, layout: Layout | None = None) -> I
             f"{rows:,} rows times {int(cardinalities.sum()):,} states is past the limit of "
             f"{MAX_INDICATOR_BITS:,}. Use fewer `bins` or `columns`, or a sample of the rows."
         )
-    sizes = np.maximum(cardinalities - 1, 1)
-    first = np.concatenate([[0], np.cumsum(sizes)])
-    owner = np.repeat(np.arange(len(sizes)), sizes)
-    rank = np.arange(len(owner)) - first[owner]
-    reference = np.zeros_like(sizes) if layout is None else layout.reference.copy()
-    state = rank + (rank >= reference[owner])
-
-    line_column = np.concatenate([owner, np.arange(len(sizes))])
+    first, owner, state, reference, _ = layout or layout_of(cardinalities, 0 * cardinalities)
+    line_column = np.concatenate([owner, np.arange(len(reference))])
     line_state = np.concatenate([state, reference])
     bits = np.empty((len(line_column), -(-rows // 64)), dtype=np.uint64)
     over_ranges(
@@ -84,11 +86,12 @@ def pack(columns: Codes, cardinalities: Ints, layout: Layout | None = None) -> I
         return Indicators(layout, bits, totals, rows)
 
     # Within each column the commonest state moves to the reference line; the rest keep order.
-    commonest = np.lexsort((line_state, -totals, line_column))[first[:-1] + np.arange(len(sizes))]
+    commonest = np.lexsort((line_state, -totals, line_column))[
+        first[:-1] + np.arange(len(reference))
+    ]
     by_state = np.lexsort((line_state, line_column))
     lines = np.concatenate([by_state[~np.isin(by_state, commonest, kind="table")], commonest])
-    state, reference = np.split(line_state[lines], [len(owner)])
-    layout = Layout(first, owner, state, reference, cardinalities.copy())
+    layout = layout_of(cardinalities, line_state[commonest])
     return Indicators(layout, bits[lines], totals[lines], rows)
 
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Floats, Ints
-from samefold.native.counting.families import fit_tables
 from samefold.native.counting.indicators import pack
 from samefold.native.counting.pairs import mutual_information, pair_counts
 from samefold.native.fitted import FittedNetwork
 from samefold.native.jit import kernel
 from samefold.native.learner import NativeLearner
+from samefold.native.learners.fixed_graph import fit_graph
 from samefold.network import Parents
 from samefold.settings import Alpha
 
@@ -29,7 +29,7 @@ class ChowLiu(NativeLearner[FittedNetwork]):
 
     def _fit(self, data: Dataset, seed: int) -> FittedNetwork:
         parent = spanning_tree(column_information(data))
-        return FittedNetwork(fit_tables(data, tree_parents(parent), self.alpha))
+        return fit_graph(data, tree_parents(parent), self.alpha)
 
 
 def column_information(data: Dataset) -> Floats:

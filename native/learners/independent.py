@@ -1,11 +1,12 @@
 """The baseline with no edges."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from samefold.data.dataset import Dataset
-from samefold.native.counting.families import fit_tables
 from samefold.native.fitted import FittedNetwork
 from samefold.native.learner import NativeLearner
+from samefold.native.learners.fixed_graph import fit_graph
 from samefold.network import chain_parents
 from samefold.settings import Alpha
 
@@ -14,7 +15,9 @@ from samefold.settings import Alpha
 class Independent(NativeLearner[FittedNetwork]):
     """Every column on its own."""
 
+    fits_unobserved_cells: ClassVar[bool] = True
+
     alpha: Alpha = 1.0
 
     def _fit(self, data: Dataset, seed: int) -> FittedNetwork:
-        return FittedNetwork(fit_tables(data, chain_parents(len(data.schema), 0), self.alpha))
+        return fit_graph(data, chain_parents(len(data.schema), 0), self.alpha)

@@ -1,22 +1,31 @@
 """A Markov chain along the columns."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
+from samefold.chain import SequenceChain
 from samefold.data.dataset import Dataset
-from samefold.native.counting.families import fit_tables
+from samefold.data.sequences import Sequences
 from samefold.native.fitted import FittedNetwork
 from samefold.native.learner import NativeLearner
+from samefold.native.learners.fixed_graph import fit_graph
+from samefold.native.learners.sequence_chain import fit_chain
 from samefold.network import chain_parents
 from samefold.settings import Alpha, Order
 
 
 @dataclass(frozen=True, kw_only=True)
 class MarkovChain(NativeLearner[FittedNetwork]):
-    """Each column given the few before it, with one table per position."""
+    """Each column given the few before it; on sequences, one table serves every position."""
+
+    fits_unobserved_cells: ClassVar[bool] = True
 
     order: Order = 1
     alpha: Alpha = 1.0
 
     def _fit(self, data: Dataset, seed: int) -> FittedNetwork:
         parents = chain_parents(len(data.schema), self.order)
-        return FittedNetwork(fit_tables(data, parents, self.alpha))
+        return fit_graph(data, parents, self.alpha)
+
+    def _fit_sequences(self, data: Sequences) -> SequenceChain:
+        return fit_chain(data, self.order, self.alpha)

@@ -1,26 +1,28 @@
 """The settings and steps that every score-based search shares."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated
+from math import prod
+from typing import Annotated, Any
 
 import numpy as np
 
-from samefold.data.dataset import Dataset
+from samefold.data.dataset import Data, Dataset, encode
 from samefold.data.schema import Ints, Schema
-from samefold.native.counting.families import fit_tables
-from samefold.native.counting.indicators import Indicators, Layout, pack, row_bits
+from samefold.errors import LimitError, UnsupportedError
+from samefold.native.counting.indicators import Indicators, layout_of, pack, row_bits
 from samefold.native.fitted import FittedNetwork
 from samefold.native.learner import NativeLearner
-from samefold.native.search.cache import new_scorer
-from samefold.native.search.cells import Table
-from samefold.native.search.climbing import graph_score
+from samefold.native.learners.fixed_graph import fit_graph
+from samefold.native.search.cache import new_scorer, slot_of
+from samefold.native.search.cells import MAX_FAMILY_CELLS, Table
 from samefold.native.search.constraints import build_constraints
 from samefold.native.search.graph import ParentSets, parent_sets
 from samefold.native.search.neighbours import Problem
 from samefold.native.search.scores import criterion
-from samefold.network import Parents
-from samefold.settings import Alpha, ColumnName, Ess, MaxParents, Score, ScoreName
+from samefold.network import Network
+from samefold.settings import Alpha, ColumnName, Ess, MaxParents, Score, ScoreName, Settings
 
 _Edges = tuple[tuple[ColumnName, ColumnName], ...]
 
@@ -61,21 +63,45 @@ class ScoreSearch(NativeLearner[FittedNetwork]):
             order, order[found.parents].tolist(), found.counts, strict=True
         ):
             parents[child] = tuple(sorted(own[:count]))
-        return FittedNetwork(fit_tables(data, tuple(parents), self.alpha))
+        return fit_graph(data, tuple(parents), self.alpha)
 
 
-def network_score(
-    data: Dataset, parents: Parents, score: ScoreName = "bic", ess: float = 10.0
-) -> float:
-    """The score of a graph on complete data, in nats."""
-    names = data.schema.names
-    edges = [(names[parent], names[child]) for child, own in enumerate(parents) for parent in own]
-    constraints = build_constraints(data.schema, edges, (), (), None)
-    indicators = pack(data.columns, data.schema.cardinalities)
-    table = Table(data.columns, np.arange(len(names)), indicators, row_bits(indicators))
-    constants = criterion(score, ess, len(data), int(data.schema.cardinalities.max()))
-    scorer = new_scorer(Problem(table, constants, constraints), entries_per_column=1)
-    return graph_score(scorer, parent_sets(constraints.required, constraints))
+def network_score(model: Any, data: Data, score: ScoreName = "bic", ess: float = 10.0) -> float:
+    """The structure score in nats of a network's graph, or a fitted model's, on complete rows."""
+    network: Network = getattr(model, "network", model)
+    scorer = family_scorer(encode(data, network.schema), score, ess)
+    return sum(scorer(child, own) for child, own in enumerate(network.parents))
+
+
+def family_scorer(
+    data: Dataset, score: ScoreName, ess: float
+) -> Callable[[int, tuple[int, ...]], float]:
+    """The score of any child given any parents, from the kernels that the searches use."""
+    checked = _ScoreSettings(score=score, ess=ess)
+    if not data.is_complete:
+        raise UnsupportedError("Structure scores need every cell observed.")
+    sizes, indicators = data.schema.cardinalities, pack(data.columns, data.schema.cardinalities)
+    table = Table(data.columns, np.arange(len(sizes)), indicators, row_bits(indicators))
+    constants = criterion(checked.score, checked.ess, len(data), int(sizes.max()))
+    scorer = new_scorer(
+        Problem(table, constants, build_constraints(data.schema, (), (), (), None)), 8
+    )
+
+    def family(child: int, parents: tuple[int, ...]) -> float:
+        varying = np.array(
+            sorted(parent for parent in parents if sizes[parent] > 1), dtype=np.int64
+        )
+        if prod(sizes[[*varying, child]].tolist()) > MAX_FAMILY_CELLS:
+            raise LimitError(f"A table of over {MAX_FAMILY_CELLS:,} cells cannot be scored.")
+        return float(scorer.values[slot_of(scorer, int(child), varying), child])
+
+    return family
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ScoreSettings(Settings):
+    score: Score
+    ess: Ess
 
 
 def _canonical_order(schema: Schema, indicators: Indicators) -> Ints:
@@ -90,13 +116,6 @@ def _canonical_order(schema: Schema, indicators: Indicators) -> Ints:
 def _reordered(indicators: Indicators, order: Ints) -> Indicators:
     old = indicators.layout
     features = np.argsort(np.argsort(order)[old.owner], kind="stable")
-    sizes = np.diff(old.first)[order]
-    layout = Layout(
-        np.concatenate([[0], np.cumsum(sizes)]),
-        np.repeat(np.arange(len(order)), sizes),
-        old.state[features],
-        old.reference[order],
-        old.cardinalities[order],
-    )
+    layout = layout_of(old.cardinalities[order], old.reference[order])
     lines = np.concatenate([features, len(features) + order])
     return Indicators(layout, indicators.bits[lines], indicators.totals[lines], indicators.rows)

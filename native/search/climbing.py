@@ -57,6 +57,12 @@ def tolerance(problem: Problem) -> float:
     return 1e-8 + 1e-11 * problem.table.indicators.rows
 
 
+def best_of(problem: Problem, candidates: list[Found]) -> Found:
+    """The first graph that ties with the best."""
+    top = max(found.score for found in candidates)
+    return next(found for found in candidates if found.score >= top - tolerance(problem))
+
+
 def climb(scorer: Scorer, start: ParentSets, tenure: int = 0, patience: int = 0) -> Found:
     """The best graph met while always taking the best move.
 

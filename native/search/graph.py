@@ -36,6 +36,19 @@ def parent_sets(edges: NDArray[np.bool_], constraints: Constraints) -> ParentSet
     return ParentSets(padded, counts)
 
 
+def edge_matrix(sets: ParentSets) -> NDArray[np.bool_]:
+    """The [child, parent] matrix of parent sets."""
+    edges = np.zeros((len(sets.counts),) * 2, dtype=bool)
+    children, places = np.nonzero(np.arange(sets.parents.shape[1]) < sets.counts[:, None])
+    edges[children, sets.parents[children, places]] = True
+    return edges
+
+
+def topological_order(sets: ParentSets) -> Ints:
+    """The nodes by their number of ancestors, which puts parents first."""
+    return np.argsort(np.bitwise_count(new_graph(sets).ancestors).sum(axis=1), kind="stable")
+
+
 def copy_of(sets: ParentSets) -> ParentSets:
     """Parent sets that can be edited apart."""
     return ParentSets(sets.parents.copy(), sets.counts.copy())

@@ -1,0 +1,1 @@
+"""Bayesian optimisation through BoTorch."""

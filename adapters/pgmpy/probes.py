@@ -1,0 +1,56 @@
+"""pgmpy's own numbers, with none of the adapters' workarounds, for cross-checks."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from samefold.adapters.base import load
+from samefold.adapters.pgmpy.bridge import (
+    PgmpyLearner,
+    PgmpyNetwork,
+    coded_frame,
+    fit_tables,
+    structure_score,
+    to_pgmpy,
+)
+from samefold.data.dataset import Dataset
+from samefold.data.schema import Floats
+from samefold.network import Network, Parents
+
+load("pgmpy", *PgmpyLearner.modules)
+
+Inferring = PgmpyNetwork
+
+
+def family_scorer(data: Dataset, score: str, ess: float) -> Callable[[int, tuple[int, ...]], float]:
+    """The score of a child given parents, in nats."""
+    scorer = structure_score(data, score, ess)
+    return lambda child, parents: float(scorer.local_score(child, parents))
+
+
+def network(data: Dataset, parents: Parents, alpha: float) -> Network:
+    """The tables that it fits to a graph."""
+    return fit_tables(data, [(p, child) for child, own in enumerate(parents) for p in own], alpha)
+
+
+def mutual_information(data: Dataset) -> Floats:
+    """The weights that `TreeSearch` uses, shape (columns, columns)."""
+    from pgmpy.estimators import TreeSearch
+
+    return np.asarray(TreeSearch._get_weights(coded_frame(data), n_jobs=1, show_progress=False))
+
+
+def tree(data: Dataset) -> tuple[list[int], list[tuple[int, int]]]:
+    """The nodes and edges of `TreeSearch` with its default weights."""
+    from pgmpy.estimators import TreeSearch
+
+    graph = TreeSearch(coded_frame(data), root_node=0, n_jobs=1).estimate(show_progress=False)
+    return list(graph.nodes()), list(graph.edges())
+
+
+def log_probabilities(network: Network, rows: Dataset) -> Floats:
+    """Rows scored by `get_state_probability`."""
+    model = to_pgmpy(network, coded=True)
+    return np.log(
+        [model.get_state_probability(dict(enumerate(row))) for row in rows.codes.tolist()]
+    )

@@ -1,0 +1,63 @@
+"""pomegranate's mixture of independent components."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+
+from samefold.adapters.pomegranate.bridge import PomegranateLearner, normalised
+from samefold.data.dataset import Data, Dataset
+from samefold.posterior.draws import MixtureDraws, Point, prior_draws
+from samefold.posterior.predictive import ClassMixture
+from samefold.settings import Alpha, MaxIter, PositiveInt, Tolerance
+
+
+@dataclass(frozen=True, kw_only=True)
+class LatentClass(PomegranateLearner[ClassMixture]):
+    """pomegranate's GeneralMixtureModel over categorical columns, fitted by EM."""
+
+    k: Annotated[PositiveInt, "Number of components."] = 3
+    alpha: Alpha = 1.0
+    max_iter: MaxIter = 100
+    tol: Tolerance = 1e-4
+
+    def _fit(self, data: Dataset, seed: int) -> ClassMixture:
+        # The library's own k-means start crashes when a cluster is empty.
+        start = prior_draws(data.schema, self.k, 100.0, 3.0, 1, np.random.default_rng(seed))
+        return self.fit_from(data, start.last(0))
+
+    def fit_from(self, data: Data, start: Point) -> ClassMixture:
+        """Run EM from class weights, and profiles of shape (k, all states)."""
+        dataset = self._training_rows(data)
+        import torch
+        from pomegranate.distributions import Categorical
+        from pomegranate.gmm import GeneralMixtureModel
+
+        sizes = dataset.schema.cardinalities
+        real = np.arange(sizes.max()) < sizes[:, None]
+        padded = np.zeros((len(start.weights), *real.shape), dtype=np.float32)
+        padded[:, real] = start.profiles
+        pseudo_counts = torch.from_numpy((self.alpha * real).astype(np.float32))
+
+        class Smoothed(Categorical):
+            """Columns share one state count, so `pseudocount` would feed states that do not exist."""
+
+            def from_summaries(self) -> None:
+                self._xw_sum += pseudo_counts
+                self._w_sum += pseudo_counts.sum(dim=1)
+                super().from_summaries()
+
+        classes = [Smoothed(torch.from_numpy(own)) for own in padded]
+        rows, weights = torch.from_numpy(dataset.codes.astype(np.int64)), np.ones(1)
+        if len(classes) == 1:
+            classes[0].fit(rows)
+        else:
+            mixture: Any = GeneralMixtureModel(classes, max_iter=self.max_iter, check_data=False)
+            mixture.priors[:] = torch.from_numpy(start.weights)
+            mixture._reset_cache()
+            mixture.tol = self.tol * len(dataset) if self.tol else -np.inf
+            weights = normalised(mixture.fit(rows).priors)
+        profiles = np.array([normalised(own.probs)[real] for own in classes])
+        return ClassMixture(
+            dataset.schema, MixtureDraws(weights[None, None], profiles[None, None], {})
+        )

@@ -1,0 +1,1 @@
+"""Models backed by scikit-learn, and the wrapper that lends it ours."""

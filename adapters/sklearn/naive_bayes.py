@@ -1,0 +1,54 @@
+"""scikit-learn's CategoricalNB."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from samefold.adapters.base import LibraryLearner
+from samefold.adapters.network import LibraryNetwork, require_small_tables
+from samefold.data.dataset import Dataset
+from samefold.network import Network, star_parents
+from samefold.settings import Alpha, Target, target_position
+
+
+@dataclass(frozen=True, kw_only=True)
+class NaiveBayes(LibraryLearner[LibraryNetwork]):
+    """scikit-learn's CategoricalNB, as a joint distribution of the class and the features."""
+
+    extra: ClassVar[str] = "sklearn"
+    modules: ClassVar[tuple[str, ...]] = ("sklearn.naive_bayes",)
+
+    target: Target = None
+    alpha: Alpha = 1.0
+
+    def _fit(self, data: Dataset, seed: int) -> LibraryNetwork:
+        target = target_position(data.schema, self.target)
+        parents = star_parents(len(data.schema), target)
+        require_small_tables(data.schema, parents)
+        prior = _class_prior(data, target, self.alpha)
+        logs = self.estimator(data).feature_log_prob_ if len(data.schema) > 1 else []
+        # With no smoothing, a class that has no rows gets NaN.
+        tables = [np.where(np.isnan(table), 1 / table.shape[1], np.exp(table)) for table in logs]
+        tables.insert(target, prior)
+        return LibraryNetwork(Network(data.schema, parents, tuple(tables)))
+
+    def estimator(self, data: Dataset) -> Any:
+        """The fitted `CategoricalNB` itself, over the codes of the other columns."""
+        from sklearn.naive_bayes import CategoricalNB
+
+        target, sizes = target_position(data.schema, self.target), data.schema.cardinalities
+        prior = _class_prior(data, target, self.alpha)
+        model = CategoricalNB(
+            alpha=self.alpha, class_prior=prior, min_categories=np.delete(sizes, target)
+        )
+        features, classes = np.delete(data.codes, target, axis=1), np.arange(sizes[target])
+        # `fit` refuses a prior for a class that the rows lack.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return model.partial_fit(features, data.columns[target], classes=classes)
+
+
+def _class_prior(data: Dataset, target: int, alpha: float) -> np.ndarray:
+    """The library's `alpha` does not reach the prior."""
+    counts = np.bincount(data.columns[target], minlength=data.schema.cardinalities[target]) + alpha
+    return counts / counts.sum()

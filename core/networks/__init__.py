@@ -1,0 +1,1 @@
+"""Networks in and out: files, random networks and comparison of graphs."""

@@ -1,0 +1,59 @@
+"""The distribution that latent-class parameters define, averaged over any number of draws."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from samefold.data.dataset import Data, encode
+from samefold.data.distinct import distinct_rows
+from samefold.data.schema import Codes, Floats, Schema
+from samefold.distribution import Distribution
+from samefold.enumeration import log_sum_exp
+from samefold.posterior.draws import MixtureDraws, Point, draw_rows
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ClassMixture(Distribution):
+    """Scores a row by the log of its mean likelihood over the draws. EM gives a single draw."""
+
+    space: Schema
+    draws: MixtureDraws
+
+    def __repr__(self) -> str:
+        chains, draws, k = self.draws.weights.shape
+        return f"{type(self).__name__}(k={k}, {chains} chains of {draws} draws)"
+
+    @property
+    def schema(self) -> Schema:
+        return self.space
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters in one draw."""
+        k, states = self.draws.profiles.shape[2:]
+        return k - 1 + k * (states - len(self.schema))
+
+    def responsibilities(self, data: Data) -> pd.DataFrame:
+        """P(class | row), shape (rows, k)."""
+        blocks = self.draws.class_scores(self.schema, encode(data, self.schema).columns)
+        scores = np.concatenate([log_sum_exp(block, axis=2) for block in blocks])
+        shares = np.exp(scores - log_sum_exp(scores, axis=1)[:, None])
+        index = data.index if isinstance(data, pd.DataFrame) else None
+        return pd.DataFrame(shares, index).rename_axis(columns="component")
+
+    def _log_prob(self, columns: Codes) -> Floats:
+        rows = distinct_rows(columns)
+        blocks = self.draws.class_scores(self.schema, rows.columns)
+        totals = np.concatenate([log_sum_exp(b.reshape(len(b), -1), axis=1) for b in blocks])
+        return totals[rows.which] - np.log(self.draws.weights[..., 0].size)
+
+    def _log_marginal(self, columns: Codes) -> Floats:
+        return self._log_prob(columns)
+
+    def _sample(self, n: int, rng: np.random.Generator) -> Codes:
+        return draw_rows(self.schema, self._all_classes(), n, rng)
+
+    def _all_classes(self) -> Point:
+        profiles = self.draws.profiles.reshape(self.draws.weights.size, -1)
+        return Point(self.draws.weights.ravel(), profiles)

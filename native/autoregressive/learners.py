@@ -1,0 +1,110 @@
+"""The logistic network, and the same with a hidden layer."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Self
+
+import numpy as np
+from msgspec import Meta
+
+from samefold.data.dataset import Dataset
+from samefold.distribution import Distribution
+from samefold.limits import require_cells
+from samefold.native.autoregressive.training import Recipe, train
+from samefold.native.learners.independent import Independent
+from samefold.native.mixtures.fitted import FittedMixture
+from samefold.native.parallel import thread_map
+from samefold.native.tuning import SelfTuning
+from samefold.selection.strategies import Grid, LadderSearch, Strategy
+from samefold.settings import NonNegativeFloat, PositiveInt
+
+_Rows = tuple[Dataset, Dataset | None]
+
+_TRIAL_ORDERS = 2
+_L1_PATH = Grid(0.1, 0.3, 0.7, 1.5, 3.0, 6.0, 12.0, 25.0, 50.0)
+_DECAYS = Grid(0.1, 0.4, 1.5, 4.0, 10.0, 25.0, 60.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Autoregressive(SelfTuning[_Rows]):
+    """An equal mixture of networks: over the given order, its reverse, then random orders."""
+
+    orders: Annotated[PositiveInt, "How many orders of the columns to average."] = 4
+    k: Annotated[PositiveInt, "Classes that share all weights but the intercepts."] = 1
+    l1: Annotated[NonNegativeFloat | None, "L1 penalty on direct links; none chooses it."] = None
+    epochs: Annotated[PositiveInt, "Most passes over the rows."] = 100
+
+    @abstractmethod
+    def _recipe(self) -> Recipe: ...
+
+    def _pack(self, data: Dataset, valid: Dataset | None) -> _Rows:
+        return data, valid
+
+    def _trial(self) -> Self:
+        return replace(self, orders=min(self.orders, _TRIAL_ORDERS))
+
+    def _stopping(self, fits: list[FittedMixture]) -> dict[str, Any]:
+        epochs = [getattr(own, "epochs", 1) for fit in fits for own in fit.components]
+        return {"epochs": round(np.median(epochs))}
+
+    def _fit_packed(self, rows: _Rows, seed: int) -> FittedMixture:
+        (data, valid), recipe = rows, self._recipe()
+        varying = np.flatnonzero(data.schema.cardinalities > 1)
+        if not len(varying):
+            return FittedMixture(np.ones(1), (Independent().fit(data),))
+        states = int(data.schema.first_state[-1])
+        require_cells(
+            states * (recipe.hidden + self.k + self.orders), "Lower `hidden`, `k` or `orders`."
+        )
+
+        def fit_one(number: int) -> Distribution:
+            rng = np.random.default_rng([seed, number])
+            order = (varying, varying[::-1].copy(), rng.permutation(varying))[min(number, 2)]
+            return train(data, valid, order, recipe, rng)
+
+        # Narrow tables spend their time in Python, where threads only get in each other's way.
+        work = np.inf if len(data) * states > 30_000 else 0
+        networks = thread_map(fit_one, range(self.orders), work)
+        return FittedMixture(np.full(self.orders, 1 / self.orders), tuple(networks))
+
+    def _rehearsal(self) -> Self:
+        return type(self)(orders=1, epochs=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogisticNetwork(_Autoregressive):
+    """Each column is a sparse softmax regression on earlier ones (Goessling and Amit, 2015)."""
+
+    def _strategy(self, data: Dataset) -> Strategy | None:
+        return LadderSearch({"l1": 3.0}, (("l1", _L1_PATH),)) if self.l1 is None else None
+
+    def _recipe(self) -> Recipe:
+        return Recipe(0, self.k, self.l1 or 0.0, 0.0, 0.0, self.epochs)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NeuralNetwork(_Autoregressive):
+    """A logistic network with a layer of hidden units that sum the earlier columns."""
+
+    hidden: Annotated[PositiveInt, "Hidden units; multiples of 64 are fastest."] = 128
+    decay: Annotated[NonNegativeFloat | None, "L2 penalty on hidden weights; none chooses it."] = (
+        None
+    )
+    dropout: Annotated[float, Meta(ge=0, le=0.9), "Share of hidden units dropped in training."] = (
+        0.25
+    )
+
+    def _strategy(self, data: Dataset) -> Strategy | None:
+        ladders = {"decay": (4.0, _DECAYS), "l1": (6.0, _L1_PATH)}
+        open_ones = {name: own for name, own in ladders.items() if getattr(self, name) is None}
+        start = {name: value for name, (value, _) in open_ones.items()}
+        return (
+            LadderSearch(start, tuple((n, grid) for n, (_, grid) in open_ones.items()), 3e-4)
+            if start
+            else None
+        )
+
+    def _recipe(self) -> Recipe:
+        return Recipe(
+            self.hidden, self.k, self.l1 or 0.0, self.decay or 0.0, self.dropout, self.epochs
+        )

@@ -1,0 +1,172 @@
+"""One chain of the native sampler: warm-up, then draws."""
+
+import numpy as np
+
+from samefold.data.distinct import DistinctRows
+from samefold.data.schema import Floats, Schema
+from samefold.errors import LimitError
+from samefold.native.bayes.density import Target, Workspace, assign_shares
+from samefold.native.bayes.moves import Dynamics, gibbs, trajectory
+from samefold.native.jit import allocating_kernel
+from samefold.posterior.draws import MixtureDraws, Point, safe_log, softmax_within
+
+MAX_INDICATORS = 2**30
+_MOST_HAMILTONIAN_PARAMETERS = 1000
+_WINDOWS = 0.1, 0.15, 0.25, 0.5
+_SLOW_MIXING = 0.5
+_ACCEPTANCE = 0.8
+_TRAJECTORY_TIME = 1.8
+_MOST_STEPS = 40
+_ROWS_PER_BLOCK = 2048
+_DENSITY, _ACCEPTED, _FAILED, _STEPS = range(4)
+
+
+class Sampler:
+    """A posterior in the kernels' form, on which any number of chains can run."""
+
+    def __init__(
+        self, schema: Schema, rows: DistinctRows, alpha: float, concentration: float
+    ) -> None:
+        sizes, self._first_state = schema.cardinalities, schema.first_state
+        if len(rows.counts) * int(sizes.sum()) > MAX_INDICATORS:
+            raise LimitError(
+                f"{len(rows.counts):,} distinct rows times {sizes.sum():,} states is past the limit "
+                f"of {MAX_INDICATORS:,}. Use fewer `columns`, or a sample of the rows."
+            )
+        commonest = [
+            np.bincount(codes + 1, rows.counts, size + 1)[1:].argmax()
+            for codes, size in zip(rows.columns, sizes, strict=True)
+        ]
+        self._references = self._first_state[:-1] + commonest
+        self._features = np.delete(np.arange(sizes.sum()), self._references)
+        self._owners = np.repeat(np.arange(len(sizes)), sizes - 1)
+        gaps = np.flatnonzero(rows.columns.min(axis=1) < 0)
+        columns = [*self._owners, *gaps]
+        codes = [*(self._features - self._first_state[self._owners]), *[-1] * len(gaps)]
+        indicators = np.empty((len(columns), len(rows.counts)), dtype=np.uint8)
+        for line, column, code in zip(indicators, columns, codes, strict=True):
+            line[:] = rows.columns[column] == code
+        first = self._first_state - np.arange(len(sizes) + 1)
+        self._target = Target(first, indicators, gaps, rows.counts * 1.0, alpha, concentration)
+
+    def run(self, start: Point, tune: int, draws: int, seed: int) -> MixtureDraws:
+        """A chain. Trajectories join the Gibbs sweeps only if warm-up shows that those mix slowly."""
+        rng, target, position = np.random.default_rng(seed), self._target, self._position(start)
+        k, rows, size = position.shape[1], len(target.counts), position.size
+        space = Workspace(
+            np.empty((k, rows)),
+            np.empty((2, rows)),
+            np.empty((len(target.first), k)),
+            np.empty((len(target.indicators) + 1, k)),
+        )
+        dynamics = Dynamics(np.empty((0, 0)), position.copy(), position.copy(), np.empty(size))
+        step = np.array([0.8 * size**-0.25])
+
+        def advance(count: int, adapt: bool) -> tuple[Floats, Floats]:
+            positions, stats = np.empty((count, *position.shape)), np.zeros((4, count))
+            _advance(target, position, space, dynamics, step, adapt, rng, positions, stats)
+            return positions, stats
+
+        for share in _WINDOWS:
+            recent, _ = advance(max(2, round(share * tune)), True)
+            wanted = dynamics.scale.size or _autocorrelation(recent) > _SLOW_MIXING
+            if wanted and share != _WINDOWS[-1] and k > 1 and size <= _MOST_HAMILTONIAN_PARAMETERS:
+                dynamics = dynamics._replace(
+                    scale=self._scale(recent[len(recent) // 2 :].mean(0), space)
+                )
+        positions, stats = advance(draws, False)
+        weights, profiles = self._probabilities(positions)
+        named = {
+            "lp": stats[_DENSITY],
+            "acceptance_rate": stats[_ACCEPTED],
+            "n_steps": stats[_STEPS].astype(np.int64),
+            "diverging": stats[_FAILED] > 0,
+        }
+        return MixtureDraws(weights[None], profiles[None], {n: v[None] for n, v in named.items()})
+
+    def _position(self, point: Point) -> Floats:
+        logs, weights = safe_log(point.profiles.T), safe_log(point.weights)
+        ratios = logs[self._features] - logs[self._references[self._owners]]
+        return np.ascontiguousarray(np.vstack([ratios, weights - weights[0]]))
+
+    def _probabilities(self, positions: Floats) -> tuple[Floats, Floats]:
+        """Weights (draws, k) and profiles (draws, k, all states)."""
+        logs = np.zeros((len(positions), positions.shape[2], self._first_state[-1]))
+        logs[..., self._features] = positions[:, :-1].transpose(0, 2, 1)
+        weights = softmax_within(positions[:, -1], np.array([0, positions.shape[2]]))
+        return weights, softmax_within(logs, self._first_state)
+
+    def _scale(self, position: Floats, space: Workspace) -> Floats:
+        """A root of the inverse information, which sums the outer products of the rows' scores."""
+        target, (weights, profiles) = self._target, self._probabilities(position[None])
+        assign_shares(target, position, space)
+        means, features = profiles[0][:, self._features].T, len(self._features)
+        prior = np.full(position.shape, target.alpha)
+        prior[-1] = target.concentration
+        information = np.diag(prior.ravel() / 2)
+        for start in range(0, len(target.counts), _ROWS_PER_BLOCK):
+            block = slice(start, start + _ROWS_PER_BLOCK)
+            counts, marks = target.counts[block], target.indicators[:, block]
+            shares, observed = (
+                space.shares[:, block] / counts,
+                np.ones((len(target.first), len(counts))),
+            )
+            observed[target.gap_columns] -= marks[features:]
+            scores = np.empty((*position.shape, len(counts)))
+            scores[:-1] = marks[:features, None] - means[..., None] * observed[self._owners, None]
+            scores[:-1] *= shares
+            scores[-1] = shares - weights[0][:, None]
+            scores[-1, 0] = 0
+            flat = scores.reshape(position.size, -1) * np.sqrt(counts)
+            information += flat @ flat.T
+        scale = np.linalg.inv(np.linalg.cholesky(information)).T.copy()
+        scale[position.size - position.shape[1]] = 0  # The weights' reference stays at 0.
+        return scale
+
+
+def _autocorrelation(positions: Floats) -> float:
+    """The largest lag-one autocorrelation, less what chance would give among this many."""
+    centred = (positions - positions.mean(axis=0)).reshape(len(positions), -1)
+    lagged = (centred[1:] * centred[:-1]).sum(axis=0) / ((centred**2).sum(axis=0) + 1e-300)
+    return float(lagged.max() - 1 / np.sqrt(len(positions)))
+
+
+@allocating_kernel
+def _advance(
+    target: Target,
+    position: Floats,
+    space: Workspace,
+    dynamics: Dynamics,
+    step: Floats,
+    adapt: bool,
+    rng: np.random.Generator,
+    positions: Floats,
+    stats: Floats,
+) -> None:
+    """Fill `positions`. A draw's density is known when the next sweep starts from it."""
+    for draw in range(len(positions)):
+        density = gibbs(target, position, space, rng)
+        if draw:
+            stats[_DENSITY, draw - 1] = density
+        stats[_ACCEPTED, draw] = 1.0
+        if dynamics.scale.size:
+            for index in range(len(dynamics.momentum)):
+                dynamics.momentum[index] = rng.standard_normal()
+            length = step[0] * (0.7 + 0.6 * rng.random())
+            steps = min(_MOST_STEPS, int(_TRAJECTORY_TIME / step[0]) + 1)
+            chance, diverged = trajectory(
+                target, position, space, dynamics, length, steps, rng.random()
+            )
+            stats[_ACCEPTED, draw], stats[_FAILED, draw], stats[_STEPS, draw] = (
+                chance,
+                diverged,
+                steps,
+            )
+            if adapt:
+                step[0] = min(
+                    1.0, step[0] * np.exp((chance - _ACCEPTANCE) * 1.5 / (draw + 5) ** 0.7)
+                )
+        for line in range(len(position)):
+            for own in range(position.shape[1]):
+                positions[draw, line, own] = position[line, own]
+    stats[_DENSITY, -1] = assign_shares(target, position, space)

@@ -1,0 +1,1 @@
+"""Bayes classifiers: joint distributions that single out a class column."""

@@ -1,0 +1,1 @@
+"""Exact inference in networks, batched over rows."""

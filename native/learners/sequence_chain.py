@@ -1,0 +1,54 @@
+"""Counting and scoring ragged sequences."""
+
+import numpy as np
+
+from samefold.chain import SequenceChain, chain_shape
+from samefold.data.schema import Codes, Floats, Ints
+from samefold.data.sequences import Sequences
+from samefold.native.jit import kernel
+from samefold.native.parallel import over_ranges
+
+
+class NativeChain(SequenceChain):
+    """A chain that scores in one compiled pass."""
+
+    def _sum_events(self, cells: Floats, data: Sequences) -> Floats:
+        out, size = np.empty(len(data)), cells.shape[-1]
+        over_ranges(
+            lambda start, stop: _walk(
+                data.codes, data.offsets[start : stop + 1], size, cells.ravel(), out[start:stop]
+            ),
+            len(data),
+            work=8 * len(data.codes),
+        )
+        return out
+
+
+def fit_chain(data: Sequences, order: int, alpha: float) -> NativeChain:
+    """The smoothed chain of these sequences. A context that never occurs is uniform."""
+    counts = np.zeros(chain_shape(data, order))
+    _walk(data.codes, data.offsets, counts.shape[-1], counts.ravel(), np.empty(0))
+    counts += alpha
+    counts[counts.sum(axis=-1) == 0] = 1
+    return NativeChain(data.schema, counts / counts.sum(axis=-1, keepdims=True))
+
+
+@kernel
+def _walk(codes: Codes, offsets: Ints, size: int, cells: Floats, out: Floats) -> None:
+    """Visit each event's cell: add 1 to it if `out` is empty, else sum its value by sequence."""
+    contexts, order = len(cells) // size, 0
+    while size**order < contexts:
+        order += 1
+    for index in range(len(offsets) - 1):
+        start, stop = offsets[index], offsets[index + 1]
+        context, total = contexts - 1, 0.0
+        for at in range(start, stop + 1):
+            cell = context * size + (codes[at] if at < stop else size - 1)
+            if len(out):
+                total += cells[cell]
+            else:
+                cells[cell] += 1.0
+            if order and at < stop:
+                context = cell - contexts * (codes[at - order] if at - order >= start else size - 1)
+        if len(out):
+            out[index] = total

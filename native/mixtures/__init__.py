@@ -1,0 +1,1 @@
+"""Mixtures of independent components and of trees."""

@@ -1,0 +1,78 @@
+"""Chow-Liu trees on bootstrap samples, in the style of a random forest."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Literal
+
+import numpy as np
+
+from samefold.data.dataset import Dataset
+from samefold.data.schema import Floats
+from samefold.errors import UnsupportedError
+from samefold.limits import require_cells
+from samefold.native.mixtures.base import MixtureLearner, Rows
+from samefold.native.mixtures.fitted import FittedMixture
+from samefold.native.mixtures.trees import Tree, Trees
+from samefold.native.mixtures.weighting import stacking_weights
+from samefold.native.parallel import thread_map
+from samefold.selection.choose import inner_splits
+from samefold.selection.strategies import Grid, GridSearch, Strategy
+from samefold.settings import Alpha, NonNegativeInt
+
+_KS = Grid(5, 15, 40)
+_SHARES_OF_PAIRS = 0.0, 0.1, 0.3, 0.5, 0.7
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaggedTrees(MixtureLearner):
+    """k trees, each learned from a bootstrap sample with r mutual informations set to 0."""
+
+    r: Annotated[
+        NonNegativeInt | None, "Column pairs hidden from each tree; none is chosen with k, or 0."
+    ] = None
+    weights: Annotated[
+        Literal["uniform", "likelihood", "fitted"],
+        "uniform, likelihood (softmax of mean training scores), or fitted (EM on validation rows).",
+    ] = "uniform"
+    alpha: Alpha = 1.0
+
+    def _proposals(self, data: Dataset) -> Strategy:
+        hidden = Grid(sorted({round(share * _pairs(data)) for share in _SHARES_OF_PAIRS}))
+        return GridSearch({"k": _KS} | ({"r": hidden} if self.r is None else {}))
+
+    def _fit_packed(self, rows: Rows, seed: int) -> FittedMixture:
+        assert self.k is not None
+        if (hidden := self.r or 0) > _pairs(rows.data):
+            raise UnsupportedError(f"r is {hidden:,}, but there are {_pairs(rows.data):,} pairs.")
+        require_cells(2 * self.k * int(rows.data.schema.first_state[-1]), "Lower `k`.")
+        if self.weights == "fitted" and rows.valid is None:
+            rows = Rows.of(*inner_splits(rows.data, seed)[0])
+        family, train = Trees(rows.data.schema, rows.train, self.alpha), rows.train
+
+        def fit_one(rng: np.random.Generator) -> Tree:
+            sample = train.which[rng.integers(len(train.which), size=len(train.which))]
+            counts = np.bincount(sample, minlength=len(train.counts)).astype(np.float64)
+            return family.fit_tree(counts, partial(hide_pairs, count=hidden, rng=rng))
+
+        trees = thread_map(fit_one, np.random.default_rng(seed).spawn(self.k), family.work(self.k))
+        weights = np.ones(self.k)
+        if self.weights == "likelihood":
+            means = np.average(family.scores(trees, train), axis=0, weights=train.counts)
+            weights = np.exp(means - means.max())
+        elif self.weights == "fitted" and rows.valid is not None:
+            weights = stacking_weights(family.scores(trees, rows.valid), rows.valid.counts)
+        return FittedMixture(weights / weights.sum(), tuple(map(family.network, trees)))
+
+
+def hide_pairs(information: Floats, count: int, rng: np.random.Generator) -> None:
+    """Set exactly `count` distinct pairs of a symmetric matrix to 0."""
+    if count:
+        upper = ~np.tri(len(information), dtype=bool)
+        chosen = np.zeros(upper.sum(), dtype=bool)
+        chosen[rng.choice(len(chosen), count, replace=False, shuffle=False)] = True
+        upper[upper] = chosen
+        information *= ~(upper | upper.T)
+
+
+def _pairs(data: Dataset) -> int:
+    return len(data.schema) * (len(data.schema) - 1) // 2

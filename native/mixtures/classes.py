@@ -1,0 +1,120 @@
+"""Independent components: the family behind latent classes, and every tree mixture's start."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from samefold.data.schema import Floats, Ints, Schema
+from samefold.native.counting.indicators import Words, set_positions
+from samefold.native.jit import vector_kernel
+from samefold.native.mixtures.em import column_sums, expect
+from samefold.native.mixtures.rows import SparseRows
+from samefold.native.parallel import over_ranges, thread_map
+
+LOG_OF_ZERO = -700.0
+"""Stands for ln 0 within EM, where scores are differences from the reference states."""
+
+_ROWS_PER_PART = 4096
+_SEED_WEIGHT = 0.25
+
+
+class Classes:
+    """Parameters are profiles: P(state | class), shape (all states, k)."""
+
+    def __init__(self, schema: Schema, rows: SparseRows, alpha: float) -> None:
+        self._rows, self._alpha, self._first = rows, alpha, schema.first_state
+        self._sizes = schema.cardinalities
+        layout, unobserved = rows.layout, schema.first_state[-1]
+
+        def flat_state(column: Ints, code: Ints) -> Ints:
+            return np.where(code < self._sizes[column], self._first[column] + code, unobserved)
+
+        # An unobserved cell maps to one further state, whose probability is 1.
+        self.feature_states = flat_state(layout.owner, layout.state)
+        self.reference_states = flat_state(np.arange(len(schema)), layout.reference)
+
+    def state_counts(self, shares: Floats) -> Floats:
+        """Each class's weighted count of each state, shape (all states, k)."""
+        bits, layout = self._rows.bits, self._rows.layout
+        size = max(_ROWS_PER_PART, len(bits) // 8 + 1)
+
+        def count_part(start: int) -> Floats:
+            sums = np.zeros((len(layout.owner), shares.shape[1]))
+            _add_shares(bits[start : start + size], shares[start:], _positions(len(sums)), sums)
+            return sums
+
+        # The parts depend on the rows alone, so the sum is the same on any number of threads.
+        features = np.sum(thread_map(count_part, range(0, len(bits), size), self._work(shares)), 0)
+        counts = np.zeros((self._first[-1] + 1, shares.shape[1]))
+        counts[self.feature_states] = features
+        rest = column_sums(shares) - np.add.reduceat(features, layout.first[:-1])
+        counts[self.reference_states] = np.maximum(rest, 0)
+        return counts[:-1]
+
+    def maximise(self, shares: Floats) -> Floats:
+        return self._normalised(self.state_counts(shares) + self._alpha)
+
+    def scores(self, parameters: Floats, rows: SparseRows) -> Floats:
+        with np.errstate(divide="ignore"):
+            logs = np.log(np.vstack([parameters, np.ones(parameters.shape[1])]))
+        logs = np.maximum(logs, LOG_OF_ZERO)
+        references = logs[self.reference_states]
+        changes, base = logs[self.feature_states] - references[rows.layout.owner], references.sum(0)
+        out = np.empty((len(rows.bits), len(base)))
+        over_ranges(
+            lambda a, b: _score(rows.bits[a:b], base, changes, _positions(len(changes)), out[a:b]),
+            len(out),
+            self._work(out),
+        )
+        return out
+
+    def shares(self, weights: Floats, profiles: Floats) -> Floats:
+        """The E-step on the training rows."""
+        shares = self.scores(profiles, self._rows)
+        expect(shares, weights, self._rows.counts)
+        return shares
+
+    def random_shares(self, k: int, rng: np.random.Generator) -> Floats:
+        """A start: each class leans from the whole data toward one random row."""
+        counts = self._rows.counts
+        seeds = rng.choice(len(counts), k, replace=k > len(counts), p=counts / counts.sum())
+        chosen = np.zeros((len(counts), k))
+        chosen[seeds, np.arange(k)] = 1
+        overall = self._normalised(self.state_counts(counts[:, None].copy()) + 1)
+        leanings = _SEED_WEIGHT * self.state_counts(chosen) + (1 - _SEED_WEIGHT) * overall
+        return self.shares(np.full(k, 1 / k), self._normalised(leanings))
+
+    def _normalised(self, counts: Floats) -> Floats:
+        totals = np.add.reduceat(counts, self._first[:-1]).repeat(self._sizes, axis=0)
+        uniform = np.broadcast_to(1 / self._sizes.repeat(self._sizes)[:, None], counts.shape)
+        return np.divide(counts, totals, out=uniform.copy(), where=totals > 0)
+
+    def _work(self, by_row: Floats) -> float:
+        return len(by_row) * (10 + by_row.shape[1] / 2) * (4 + len(self._sizes) ** 0.5)
+
+
+def _positions(features: int) -> NDArray[np.int32]:
+    return np.empty(features, dtype=np.int32)
+
+
+@vector_kernel
+def _add_shares(bits: Words, shares: Floats, present: NDArray[np.int32], sums: Floats) -> None:
+    for row in range(len(bits)):
+        share = shares[row]
+        for index in range(set_positions(bits[row], present)):
+            line = sums[np.uint32(present[index])]
+            for component in range(len(line)):
+                line[component] += share[component]
+
+
+@vector_kernel
+def _score(
+    bits: Words, base: Floats, changes: Floats, present: NDArray[np.int32], out: Floats
+) -> None:
+    for row in range(len(bits)):
+        line = out[row]
+        for component in range(len(base)):
+            line[component] = base[component]
+        for index in range(set_positions(bits[row], present)):
+            change = changes[np.uint32(present[index])]
+            for component in range(len(base)):
+                line[component] += change[component]

@@ -1,0 +1,115 @@
+"""A weighted sum of distributions."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from samefold.data.dataset import Data, encode
+from samefold.data.schema import Codes, Floats, Schema
+from samefold.distribution import Distribution
+from samefold.enumeration import log_sum_exp
+from samefold.evidence import require_possible
+from samefold.native.mixtures.completion import most_probable
+from samefold.native.parallel import thread_map
+
+_SCORES_PER_BLOCK = 2**22
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedMixture(Distribution):
+    """P(x) = the sum over i of weights[i] P_i(x).
+
+    Attributes:
+        weights: Shape (k,).
+        components: The k distributions, over one schema.
+        trace: If fitted by EM, the mean training log-likelihood after each step.
+        converged: Whether EM stopped of itself rather than at its step limit.
+        labels: A name for each component, where they are models of their own.
+    """
+
+    weights: Floats
+    components: tuple[Distribution, ...]
+    trace: tuple[float, ...] = field(default=(), kw_only=True)
+    converged: bool = field(default=True, kw_only=True)
+    labels: tuple[str, ...] = field(default=(), kw_only=True)
+
+    def __repr__(self) -> str:
+        named = "".join(
+            f"\n  {w:.3f}  {n}" for w, n in zip(self.weights, self.labels, strict=False)
+        )
+        return f"FittedMixture({len(self.weights)} components, {len(self.schema)} columns){named}"
+
+    @property
+    def schema(self) -> Schema:
+        return self.components[0].schema
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters."""
+        own = sum(getattr(component, "n_parameters", 0) for component in self.components)
+        return own + len(self.weights) - 1
+
+    def responsibilities(self, data: Data) -> pd.DataFrame:
+        """P(component | row), shape (rows, k)."""
+        columns = encode(data, self.schema).columns
+        shares, totals = self._shares(columns)
+        require_possible(self.schema, columns, totals)
+        index = data.index if isinstance(data, pd.DataFrame) else None
+        return pd.DataFrame(shares.T, index, list(self.labels) or None).rename_axis(
+            columns="component"
+        )
+
+    def _weighted_scores(self, columns: Codes) -> Floats:
+        """log P(component, observed cells), shape (k, rows)."""
+        work = 3 * len(self.weights) * columns.size
+        scores = thread_map(lambda component: component._log_any(columns), self.components, work)
+        with np.errstate(divide="ignore"):
+            return np.array(scores) + np.log(self.weights)[:, None]
+
+    def _shares(self, columns: Codes) -> tuple[Floats, Floats]:
+        scores = self._weighted_scores(columns)
+        totals = log_sum_exp(scores, axis=0)
+        return np.exp(scores - np.where(totals > -np.inf, totals, 0)), totals
+
+    def _log_prob(self, columns: Codes) -> Floats:
+        step = _SCORES_PER_BLOCK // len(self.weights) + 1
+        blocks = (columns[:, at : at + step].copy() for at in range(0, columns.shape[1], step))
+        return np.concatenate([log_sum_exp(self._weighted_scores(b), axis=0) for b in blocks])
+
+    def _log_marginal(self, columns: Codes) -> Floats:
+        return self._log_prob(columns)
+
+    def _sample(self, n: int, rng: np.random.Generator) -> Codes:
+        chosen, out = self._choose(n, rng), np.empty((len(self.schema), n), dtype=np.int16)
+        for index in np.unique(chosen):
+            rows = chosen == index
+            out[:, rows] = self.components[index]._sample(int(rows.sum()), rng)
+        return out
+
+    def _weighted_draws(self, row: Codes, n: int, rng: np.random.Generator) -> tuple[Codes, Floats]:
+        counts = zip(self.components, np.bincount(self._choose(n, rng)).tolist(), strict=False)
+        parts = [component._weighted_draws(row, count, rng) for component, count in counts if count]
+        return np.hstack([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+
+    def _choose(self, n: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.choice(len(self.weights), n, p=self.weights)
+
+    def _posteriors(self, columns: Codes) -> tuple[Floats, Floats]:
+        shares, totals = self._shares(columns)
+        out = np.zeros((self.schema.first_state[-1], columns.shape[1]))
+        for share, component in zip(shares, self.components, strict=True):
+            if (rows := share > 0).any():
+                out[:, rows] += share[rows] * component._posteriors(columns.compress(rows, 1))[0]
+        return out, totals
+
+    def _draw_rest(self, columns: Codes, rng: np.random.Generator) -> Codes:
+        scores, out = self._weighted_scores(columns), columns.copy()
+        chosen = (scores + rng.gumbel(size=scores.shape)).argmax(axis=0)
+        for index in np.unique(chosen):
+            rows = chosen == index
+            out[:, rows] = self.components[index]._draw_rest(columns.compress(rows, axis=1), rng)
+        return out
+
+    def _most_probable(self, columns: Codes) -> Codes:
+        return most_probable(self, self.weights, self.components, columns)

@@ -1,0 +1,33 @@
+"""A mixture of independent components."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from samefold.data.dataset import Dataset
+from samefold.data.schema import Floats
+from samefold.native.fitted import FittedNetwork
+from samefold.native.mixtures.base import EmMixture, Rows, k_ladder
+from samefold.native.mixtures.classes import Classes
+from samefold.network import independent_network
+from samefold.selection.strategies import LadderSearch, Strategy
+from samefold.settings import Alpha
+
+
+@dataclass(frozen=True, kw_only=True)
+class LatentClass(EmMixture[Floats]):
+    """Columns are independent within each of k hidden classes; fitted by EM."""
+
+    fits_unobserved_cells: ClassVar[bool] = True
+
+    alpha: Alpha = 1.0
+
+    def _proposals(self, data: Dataset) -> Strategy:
+        ladder, start = k_ladder(data, 1)
+        return LadderSearch({"k": start}, (("k", ladder),), patience=2)
+
+    def _family(self, rows: Rows) -> Classes:
+        return Classes(rows.data.schema, rows.train, self.alpha)
+
+    def _components(self, rows: Rows, family: Any, parameters: Floats) -> tuple[Any, ...]:
+        schema = rows.data.schema
+        return tuple(FittedNetwork(independent_network(schema, own)) for own in parameters.T.copy())

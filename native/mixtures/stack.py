@@ -1,0 +1,99 @@
+"""Ensembles: any fitted models, mixed by weights learned on rows that they did not see."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from samefold import registry
+from samefold.data.dataset import Data, Dataset, as_dataset, encode
+from samefold.data.schema import Floats, Schema
+from samefold.errors import InputError, MissingBackendError, UnsupportedError
+from samefold.foreign import as_distribution
+from samefold.native.mixtures.fitted import FittedMixture
+from samefold.native.mixtures.weighting import stacking_weights
+from samefold.protocol import Model, Prepares
+from samefold.selection.choose import fit_with, inner_splits
+
+
+def stack(fitted: Sequence[Any], valid: Data, labels: Sequence[str] = ()) -> FittedMixture:
+    """The mixture of fitted models with the greatest likelihood on `valid`.
+
+    The models share one schema, and none may have been trained on `valid`.
+    """
+    if not fitted:
+        raise InputError("There are no models to stack.")
+    schemas = [own.schema for own in fitted if isinstance(getattr(own, "schema", None), Schema)]
+    if any(schema != schemas[0] for schema in schemas):
+        raise InputError("The models have different columns or states; fit them to one Dataset.")
+    rows = encode(valid, schemas[0]) if schemas else as_dataset(valid)
+    return _mixture(stacking_weights(_scores(fitted, rows)), fitted, rows.schema, labels)
+
+
+@dataclass(frozen=True)
+class Stack:
+    """A model that fits several and stacks them.
+
+    Attributes:
+        models: The members, or their names.
+        skip_unsupported: Leave out a member that is not installed or declines the data.
+    """
+
+    models: Sequence[Model | str]
+    skip_unsupported: bool = False
+
+    @property
+    def label(self) -> str:
+        """Its name in a leaderboard."""
+        return f"stack({'; '.join(map(registry.label_of, self._members()))})"
+
+    def prepare(self, schema: Schema) -> None:
+        """Do the shared work of every member."""
+        for model in self._members():
+            if isinstance(model, Prepares):
+                with suppress(MissingBackendError):
+                    model.prepare(schema)
+
+    def fit(self, data: Data, *, seed: int = 0) -> FittedMixture:
+        """Learn the weights on an inner split, then fit the members to all of `data`."""
+        dataset = as_dataset(data)
+        train, held_out = inner_splits(dataset, seed)[0]
+        models, inner = self._fit_members(self._members(), train, None, seed)
+        weights = stacking_weights(_scores(inner, held_out))
+        fitted = [model.fit(dataset, seed=seed) for model in models]
+        return _mixture(weights, fitted, dataset.schema, list(map(registry.label_of, models)))
+
+    def fit_validated(self, data: Data, valid: Data, *, seed: int = 0) -> FittedMixture:
+        """Fit the members to `data`, and the weights to `valid`."""
+        dataset = as_dataset(data)
+        held_out = encode(valid, dataset.schema)
+        models, fitted = self._fit_members(self._members(), dataset, held_out, seed)
+        return stack(fitted, held_out, list(map(registry.label_of, models)))
+
+    def _members(self) -> list[Model]:
+        return [registry.model(one) if isinstance(one, str) else one for one in self.models]
+
+    def _fit_members(
+        self, models: list[Model], train: Dataset, valid: Dataset | None, seed: int
+    ) -> tuple[list[Model], list[Any]]:
+        kept, fitted = [], []
+        for model in models:
+            with suppress(*[UnsupportedError, MissingBackendError] * self.skip_unsupported):
+                fitted.append(fit_with(model, train, valid, seed))
+                kept.append(model)
+        if not kept:
+            raise UnsupportedError("No member of the stack can take this data.")
+        return kept, fitted
+
+
+def _scores(fitted: Sequence[Any], rows: Dataset) -> Floats:
+    return np.column_stack([own.log_prob(rows) for own in fitted]).astype(np.float64)
+
+
+def _mixture(
+    weights: Floats, fitted: Sequence[Any], schema: Schema, labels: Sequence[str]
+) -> FittedMixture:
+    components = tuple(as_distribution(own, schema) for own in fitted)
+    return FittedMixture(weights, components, labels=tuple(labels))

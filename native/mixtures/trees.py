@@ -1,0 +1,209 @@
+"""Tree components: weighted Chow-Liu, and scoring in time that follows a row's non-zeros."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from samefold.data.schema import Floats, Ints, Schema
+from samefold.limits import require_cells
+from samefold.native.counting.families import (
+    Families,
+    network_from_counts,
+    normalise,
+)
+from samefold.native.counting.indicators import Layout, Words, set_positions
+from samefold.native.counting.pairs import add_pair_counts, empty_pair_counts, mutual_information
+from samefold.native.fitted import FittedNetwork
+from samefold.native.jit import inline, kernel
+from samefold.native.learners.chow_liu import ROOT, spanning_tree, tree_parents
+from samefold.native.mixtures.classes import LOG_OF_ZERO
+from samefold.native.mixtures.rows import SparseRows
+from samefold.native.parallel import over_ranges, thread_map
+
+
+class Tree(NamedTuple):
+    """A tree with its tables in flat form."""
+
+    parent: Ints
+    families: Families
+    cells: Floats
+
+
+class Trees:
+    """Parameters are a list of `Tree`.
+
+    Args:
+        schema: The columns.
+        rows: The complete training rows.
+        alpha: The pseudo-count per cell.
+        shrinkage: How many rows' worth of the whole data's pair counts each tree is given.
+        skip: A row with a smaller responsibility is left out of a tree's counts.
+    """
+
+    def __init__(
+        self, schema: Schema, rows: SparseRows, alpha: float, shrinkage: float = 0, skip: float = 0
+    ) -> None:
+        self._schema, self._rows, self._alpha = schema, rows, alpha
+        self._shrinkage, self._least = shrinkage, skip * rows.counts
+        self._prior = empty_pair_counts(rows.layout)
+        if shrinkage:
+            add_pair_counts(rows.bits, rows.counts * (shrinkage / rows.counts.sum()), self._prior)
+
+    def fit_tree(self, weights: Floats, edit: Callable[[Floats], None] | None = None) -> Tree:
+        """The Chow-Liu tree of weighted rows. `edit` may change the mutual information first."""
+        layout, sizes = self._rows.layout, self._rows.layout.cardinalities
+        counts, total = self._prior.copy(), weights.sum() + self._shrinkage
+        add_pair_counts(self._rows.bits, weights, counts)
+        information = mutual_information(layout, counts, max(total, 1e-200))
+        if edit is not None:
+            edit(information)
+        parent = spanning_tree(information)
+        members = np.column_stack([parent, np.arange(len(parent))]).ravel()[1:].copy()
+        first_cell = np.concatenate(
+            [[0], np.cumsum(sizes * np.where(parent == ROOT, 1, sizes[parent]))]
+        )
+        first_member = np.maximum(2 * np.arange(len(parent) + 1) - 1, 0)
+        families, cells = (
+            Families(members, first_member, first_cell, sizes),
+            np.empty(first_cell[-1]),
+        )
+        _edge_counts(layout, counts, total, parent, first_cell, cells)
+        cells = np.maximum(cells, 0) + self._alpha
+        normalise(families, cells)
+        return Tree(parent, families, cells)
+
+    def work(self, trees: int) -> float:
+        """Roughly the cycles of fitting this many trees, less the part that holds the GIL."""
+        return trees * max(0, 10 * self._prior.size + 40 * len(self._least) - 300_000)
+
+    def maximise(self, shares: Floats) -> list[Tree]:
+        kept = np.zeros(shares.shape[::-1])
+        _keep_large(shares, self._least, kept)
+        return thread_map(self.fit_tree, kept, self.work(len(kept)))
+
+    def scores(self, parameters: Sequence[Tree], rows: SparseRows) -> Floats:
+        layout, k = rows.layout, len(parameters)
+        shape = len(layout.owner), k, int(layout.cardinalities.max())
+        require_cells(shape[0] * shape[1] * shape[2], "Lower `k`, or use fewer `bins`.")
+        terms, base, out = np.zeros(shape), np.empty(k), np.empty((len(rows.bits), k))
+        for index, tree in enumerate(parameters):
+            with np.errstate(divide="ignore"):
+                logs = np.maximum(np.log(tree.cells), LOG_OF_ZERO)
+            first_cell = tree.families.first_cell
+            base[index] = _changes(layout, tree.parent, first_cell, logs, terms, index)
+        # A root looks up one further column, which is always at its reference.
+        parents = np.stack([tree.parent for tree in parameters], axis=1) % (
+            len(layout.reference) + 1
+        )
+        parents = parents.astype(np.uint32)
+
+        def score(start: int, stop: int) -> None:
+            present, ranks = np.empty(shape[0], np.int32), np.zeros(len(parents) + 1, np.uint32)
+            _score(layout, rows.bits[start:stop], parents, base, terms, present, ranks, out[start:])
+
+        over_ranges(score, len(out), work=out.size * (4 + 2 * len(parents) ** 0.5))
+        return out
+
+    def network(self, tree: Tree) -> FittedNetwork:
+        """A tree as a distribution of its own."""
+        parents = tree_parents(tree.parent)
+        return FittedNetwork(
+            network_from_counts(self._schema, parents, tree.families, tree.cells, 0)
+        )
+
+
+@kernel
+def _keep_large(shares: Floats, least: Floats, out: Floats) -> None:
+    for row in range(len(shares)):
+        for component in range(shares.shape[1]):
+            if shares[row, component] >= least[row]:
+                out[component, row] = shares[row, component]
+
+
+@inline
+def _features(layout: Layout, column: int) -> tuple[int, int]:
+    """The range of a column's real features: none for a constant column or for no column."""
+    if column == ROOT:
+        return 0, 0
+    return layout.first[column], layout.first[column] + layout.cardinalities[column] - 1
+
+
+@kernel
+def _edge_counts(
+    layout: Layout, counts: Floats, total: float, parent: Ints, first_cell: Ints, out: Floats
+) -> None:
+    """Each edge's full table from the pair counts, with reference cells by subtraction."""
+    for child in range(len(parent)):
+        table, states = out[first_cell[child] :], layout.cardinalities[child]
+        own, theirs = _features(layout, child), _features(layout, parent[child])
+        usual = layout.reference[child]
+        usual_row = 0 if parent[child] == ROOT else layout.reference[parent[child]] * states
+        table[usual_row + usual] = total
+        for feature in range(own[0], own[1]):
+            table[usual_row + layout.state[feature]] = counts[feature, feature]
+            table[usual_row + usual] -= counts[feature, feature]
+        for given in range(theirs[0], theirs[1]):
+            row, left = layout.state[given] * states, counts[given, given]
+            for feature in range(own[0], own[1]):
+                both = counts[min(given, feature), max(given, feature)]
+                table[row + layout.state[feature]] = both
+                table[usual_row + layout.state[feature]] -= both
+                left -= both
+            table[row + usual] = left
+            table[usual_row + usual] -= left
+
+
+@kernel
+def _changes(
+    layout: Layout, parent: Ints, first_cell: Ints, logs: Floats, terms: Floats, tree: int
+) -> float:
+    """The all-reference row's log-probability, and how each feature changes it.
+
+    `terms[feature, tree, rank]` is the change when the feature's parent column shows its
+    `rank`-th feature, or for rank 0 its reference. It includes the effect on the children.
+    """
+    base = 0.0
+    for child in range(len(parent)):
+        table, states = logs[first_cell[child] :], layout.cardinalities[child]
+        own, theirs = _features(layout, child), _features(layout, parent[child])
+        usual = layout.reference[child]
+        usual_row = 0 if parent[child] == ROOT else layout.reference[parent[child]] * states
+        base += table[usual_row + usual]
+        for rank in range(theirs[1] - theirs[0] + 1):
+            row = layout.state[theirs[0] + rank - 1] * states if rank else usual_row
+            for feature in range(own[0], own[1]):
+                terms[feature, tree, rank] += (
+                    table[row + layout.state[feature]] - table[row + usual]
+                )
+            for any_rank in range(terms.shape[2] if rank else 0):
+                terms[theirs[0] + rank - 1, tree, any_rank] += (
+                    table[row + usual] - table[usual_row + usual]
+                )
+    return base
+
+
+@kernel
+def _score(
+    layout: Layout,
+    bits: Words,
+    parents: NDArray[np.uint32],
+    base: Floats,
+    terms: Floats,
+    present: NDArray[np.int32],
+    ranks: NDArray[np.uint32],
+    out: Floats,
+) -> None:
+    for row in range(len(bits)):
+        features, line = present[: set_positions(bits[row], present)], out[row]
+        for tree in range(len(base)):
+            line[tree] = base[tree]
+        for feature in features:
+            ranks[layout.owner[feature]] = feature - layout.first[layout.owner[feature]] + 1
+        for feature in features:
+            changes, own_parents = terms[feature], parents[layout.owner[feature]]
+            for tree in range(len(base)):
+                line[tree] += changes[tree, ranks[own_parents[tree]]]
+        for feature in features:
+            ranks[layout.owner[feature]] = 0

@@ -1,0 +1,73 @@
+"""The base of native models that choose their own open settings."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, Generic, Self, TypeVar
+
+from samefold.data.dataset import Data, Dataset, encode
+from samefold.native.learner import NativeLearner
+from samefold.native.mixtures.fitted import FittedMixture
+from samefold.selection.choose import choose, inner_splits, with_selection
+from samefold.selection.record import Selection
+from samefold.selection.strategies import Strategy
+from samefold.settings import checked_seed
+
+Packed = TypeVar("Packed")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelfTuning(NativeLearner[FittedMixture], Generic[Packed]):
+    """Settings left as None are chosen on validation rows, or else on inner folds."""
+
+    @abstractmethod
+    def _strategy(self, data: Dataset) -> Strategy | None:
+        """How to propose the open settings; None if there is nothing to choose."""
+
+    @abstractmethod
+    def _pack(self, data: Dataset, valid: Dataset | None) -> Packed:
+        """The rows in the form that every proposal shares."""
+
+    @abstractmethod
+    def _fit_packed(self, rows: Packed, seed: int) -> FittedMixture:
+        """Fit with the settings as they stand."""
+
+    def _trial(self) -> Self:
+        """The model on which proposals are tried, if a cheaper one will do."""
+        return self
+
+    def _stopping(self, fits: list[FittedMixture]) -> dict[str, Any]:
+        """The settings that stop a fit where validation rows stopped these."""
+        return {}
+
+    def fit_validated(self, data: Data, valid: Data, *, seed: int = 0) -> FittedMixture:
+        """Learn from `data`; `valid` only chooses settings, stops training or weights members."""
+        train, seed = self._training_rows(data), checked_seed(seed)
+        held_out = self._training_rows(encode(valid, train.schema))
+        if (strategy := self._strategy(train)) is None:
+            return self._fit_packed(self._pack(train, held_out), seed)
+        selection, (fitted,) = self._choose(strategy, [(train, held_out)], seed)
+        if self._trial() != self:
+            fitted = replace(self, **selection.chosen)._fit_packed(
+                self._pack(train, held_out), seed
+            )
+        return with_selection(fitted, selection)
+
+    def frozen(self, fitted: FittedMixture) -> Self:
+        """The model that repeats a validated fit's choices with no validation rows."""
+        chosen = fitted.selection.chosen if fitted.selection else {}
+        return replace(self, **chosen, **self._stopping([fitted]))
+
+    def _fit(self, data: Dataset, seed: int) -> FittedMixture:
+        if (strategy := self._strategy(data)) is None:
+            return self._fit_packed(self._pack(data, None), seed)
+        selection, fits = self._choose(strategy, inner_splits(data, seed), seed)
+        chosen = replace(self, **selection.chosen, **self._stopping(fits))
+        return with_selection(chosen._fit_packed(self._pack(data, None), seed), selection)
+
+    def _choose(
+        self, strategy: Strategy, splits: list[tuple[Dataset, Dataset]], seed: int
+    ) -> tuple[Selection, list[FittedMixture]]:
+        def fit(settings: dict[str, Any], rows: Packed, _valid: Dataset) -> FittedMixture:
+            return replace(self._trial(), **settings)._fit_packed(rows, seed)
+
+        return choose(fit, strategy, [(self._pack(*split), split[1]) for split in splits], seed)
