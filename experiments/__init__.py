@@ -1,0 +1,1 @@
+"""Comparisons, cross-checks, studies, benchmarks and the command line."""

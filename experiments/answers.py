@@ -1,0 +1,88 @@
+"""Questions as they are typed at a command line, and their answers as tables."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from samefold.chain import SequenceChain
+from samefold.data.schema import Schema
+from samefold.errors import InputError
+from samefold.experiments.report.document import Document, Showable, Table
+from samefold.native.classifiers.explanation import explain
+from samefold.native.networks import read_network
+from samefold.native.saving import load_model
+from samefold.networks.files import WRITERS, network_suffix
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Answer(Showable):
+    """A table under its question."""
+
+    question: str
+    table: pd.DataFrame
+
+    def summary(self) -> Document:
+        """The table."""
+        return Document("Query", "", [Table(self.table, self.question, "answer")])
+
+
+def open_model(path: Path) -> Any:
+    """A saved model, or the network in a file."""
+    return read_network(path) if network_suffix(path) in WRITERS else load_model(path)
+
+
+def answer(
+    fitted: Any,
+    columns: Sequence[str],
+    given: Sequence[str],
+    most_probable: bool,
+    explained: bool,
+    samples: int | None,
+    seed: int,
+) -> Answer:
+    """The answer to `samefold query`."""
+    modes = most_probable + explained + (samples is not None)
+    if isinstance(fitted, SequenceChain):
+        if given or modes:
+            raise InputError("A chain takes only the symbols so far.")
+        return Answer(f"After: {' '.join(columns)}", fitted.predict_next(columns).to_frame())
+    if modes > 1:
+        raise InputError("Choose one of --most-probable, --explain and --samples.")
+    evidence = _evidence(fitted.schema, given)
+    names = [_column(fitted.schema, text) for text in columns]
+    condition = f" | {', '.join(given)}" if given else ""
+    question = f"P({', '.join(columns) or 'each column'}{condition})"
+    row = pd.DataFrame([evidence], index=[0])
+    if most_probable:
+        values = fitted.impute(row).iloc[0].rename_axis("column").astype(object)
+        table = values[names or slice(None)].to_frame("value")
+        return Answer(f"The most probable row{condition}", table)
+    if explained:
+        if len(names) != 1:
+            raise InputError("--explain needs exactly one column.")
+        return Answer(question, explain(fitted, names[0], evidence))
+    if samples is not None:
+        return Answer(question, fitted.estimate(names, evidence, samples=samples, seed=seed))
+    if names:
+        return Answer(question, fitted.query(names, evidence).to_frame())
+    return Answer(question, fitted.posteriors(row).iloc[0].to_frame("probability"))
+
+
+def _column(schema: Schema, text: str) -> Hashable:
+    return schema[next((name for name in schema.names if str(name) == text), text)].name
+
+
+def _evidence(schema: Schema, given: Sequence[str]) -> dict[Hashable, str]:
+    """Names and values may hold "=" themselves, so the split is where a column's name ends."""
+    evidence = {}
+    for text in given:
+        fits = [str(name) for name in schema.names if text.startswith(f"{name}=")]
+        written = max(fits, key=len, default=text.partition("=")[0])
+        name, value = _column(schema, written), text[len(written) + 1 :]
+        if not value or name in evidence:
+            raise InputError(f"Give each column once, as COLUMN=VALUE; got {text!r}.")
+        evidence[name] = value
+    return evidence

@@ -1,0 +1,1 @@
+"""Validating implementations: against a referee, against each other, and against the protocol."""

@@ -1,0 +1,1 @@
+"""The cross-checks, by topic. Each module lists its own in `QUANTITIES`."""

@@ -1,0 +1,1 @@
+"""The `samefold` command. Its modules import little at the top, so that --help is quick."""

@@ -1,0 +1,73 @@
+"""samefold fit"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from samefold.experiments.cli import options
+from samefold.experiments.cli.output import say
+
+
+@click.command()
+@click.argument("file")
+@click.option("-m", "--model", "spec", default="native.order_search", show_default=True)
+@click.option(
+    "-o",
+    "--out",
+    type=click.Path(path_type=Path, dir_okay=False),
+    required=True,
+    help="The model file. A network can also be written as .bif, .xml or .dot.",
+)
+@click.option("--target", metavar="COLUMN", help="A classifier's class column.")
+@click.option("--force", is_flag=True, help="Replace the file if it exists.")
+@options.seed_option
+@options.json_option
+@options.input_options
+def command(
+    file: str,
+    spec: str,
+    out: Path,
+    target: str | None,
+    force: bool,
+    seed: int,
+    as_json: bool,
+    **reading: Any,
+) -> None:
+    """Fit one model to all the rows of a file, and save it for `samefold query`.
+
+    \b
+    Examples:
+      samefold fit votes.csv -m native.tree_mixture -o votes.model
+      samefold fit votes.csv -m native.hill_climb -o votes.bif
+    """
+    from samefold.errors import InputError
+    from samefold.experiments.cli.inputs import read_input, take_reading_options
+    from samefold.experiments.structure.equivalence import network_of
+    from samefold.native.saving import save_model
+    from samefold.networks.files import WRITERS, network_suffix
+    from samefold.registry import label_of, model
+    from samefold.settings import aimed_at
+    from samefold.spec import format_settings
+
+    if out.exists() and not force:
+        raise InputError(f"{out} exists. Add --force to replace it.")
+    if not out.parent.is_dir():
+        raise InputError(f"There is no folder {out.parent}.")
+    learner, data = model(spec), read_input(file, take_reading_options(reading))
+    learner = learner if target is None else aimed_at(learner, data.schema[target].name)
+    fitted = learner.fit(data, seed=seed)
+    if network_suffix(out) in WRITERS:
+        network_of(fitted).save(out)
+    else:
+        save_model(fitted, out)
+    if selection := getattr(fitted, "selection", None):
+        say(f"Chose {format_settings(selection.chosen)}.")
+    for warning in getattr(fitted, "warnings", ()):
+        say(warning)
+    score = float(fitted.log_prob(data).mean())
+    if as_json:
+        summary = {"model": label_of(learner), "file": str(out), "training_log_likelihood": score}
+        click.echo(json.dumps(summary))
+    say(f"Wrote {out}: {label_of(learner)}, with training log-likelihood {score:.4f}.")

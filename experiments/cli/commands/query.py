@@ -1,0 +1,43 @@
+"""samefold query"""
+
+from pathlib import Path
+
+import click
+
+from samefold.experiments.cli import options
+from samefold.experiments.cli.output import finish
+
+
+@click.command()
+@click.argument("model", type=click.Path(path_type=Path))
+@click.argument("columns", nargs=-1)
+@click.option("-g", "--given", multiple=True, metavar="COLUMN=VALUE", help="Evidence. Repeatable.")
+@click.option("--most-probable", is_flag=True, help="The likeliest values of all other columns.")
+@click.option("--explain", is_flag=True, help="Show Bayes' theorem for the one column asked about.")
+@click.option("--samples", type=options.COUNT, help="Estimate by sampling, with a standard error.")
+@options.seed_option
+@options.json_option
+def command(
+    model: Path,
+    columns: tuple[str, ...],
+    given: tuple[str, ...],
+    most_probable: bool,
+    explain: bool,
+    samples: int | None,
+    seed: int,
+    as_json: bool,
+) -> None:
+    """Ask a saved model, or a BIF or XMLBIF network, about some columns.
+
+    With no COLUMNS, every column's distribution is shown. For a chain over sequences, COLUMNS
+    are the symbols so far, and the answer is the next one.
+
+    \b
+    Examples:
+      samefold query votes.model party -g immigration=y
+      samefold query asia.bif lung bronc -g smoke=yes -g xray=yes
+    """
+    from samefold.experiments.answers import answer, open_model
+
+    fitted = open_model(model)
+    finish(answer(fitted, columns, given, most_probable, explain, samples, seed), as_json)

@@ -1,0 +1,86 @@
+"""From a command's reading options to its data."""
+
+from dataclasses import fields
+from typing import Any
+
+from samefold.errors import InputError
+from samefold.experiments.cli.output import say_notes
+from samefold.reading.tables import ReadOptions, read, read_split
+from samefold.spec import parse_value
+from samefold.splits import Split
+
+_TABLE = [option.name for option in fields(ReadOptions)]
+_LINES = ["header", "separator", "encoding"]
+_LAYOUT = [*_LINES, "decimal", "skip", "sheet"]
+
+
+def take_reading_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Remove the reading options from a command's, and return those that were given."""
+    names = [*_TABLE, "kind", "prefix", "column", "top", "long"]
+    taken = {name: options.pop(name, None) for name in names}
+    given = {name: value for name, value in taken.items() if value is not None and value != ()}
+    if "bins" in given:
+        given["bins"] = _binning(given["bins"])
+    return given
+
+
+def read_input(
+    file: str, reading: dict[str, Any], test: str | None = None, valid: str | None = None
+) -> Any:
+    """A Dataset or Sequences, or with `test` a Split of them. Says what it understood."""
+    reading = dict(reading)
+    implied = "sets" if reading.keys() & {"prefix", "column"} else "table"
+    kind = reading.pop("kind", "sequences" if "long" in reading else implied)
+    if valid is not None and test is None:
+        raise InputError("--valid belongs to a given split, so it needs --test too.")
+    require_applicable(reading, kind)
+    if kind == "table":
+        data = read(file, **reading) if test is None else read_split(file, test, valid, **reading)
+    else:
+        parts = _read_collections([file, valid, test], kind, reading)
+        data = parts[0] if test is None else Split(*parts)
+    say_notes((data.train if isinstance(data, Split) else data).notes)
+    return data
+
+
+def require_applicable(reading: dict[str, Any], kind: str) -> None:
+    """Refuse an option that this kind of file would ignore."""
+    columns = {"sets": ["prefix", "column"], "sequences": ["prefix", "long"]}.get(kind, [])
+    layout = _LAYOUT if reading.keys() & set(columns) else _LINES
+    allowed = _TABLE if kind == "table" else [*columns, *layout, "top"]
+    for name in reading.keys() - allowed:
+        flag = "items" if name == "column" else name
+        raise InputError(f"--{flag} does not apply when this file is read as {kind}; see --as.")
+
+
+def _read_collections(paths: list[Any], kind: str, reading: dict[str, Any]) -> list[Any]:
+    from samefold.reading.sequences import read_sequences
+    from samefold.reading.sets import read_items
+
+    if kind == "sequences" and "prefix" not in reading:
+        return [path and read_sequences(path, **reading) for path in paths]
+    top = reading.pop("top", None)
+    parts = [path and read_items(path, **reading) for path in paths]
+    # `top` counts the training rows alone. Without it, no file's item is dropped.
+    counted = parts[:1] if top else filter(None, parts)
+    items = list(dict.fromkeys(item for part in counted for item in part.commonest(top)))
+    return [
+        part and (part.dataset(items) if kind == "sets" else part.ranked(items)) for part in parts
+    ]
+
+
+def _binning(texts: tuple[str, ...]) -> Any:
+    named = {}
+    for text in texts:
+        column, _, how = text.rpartition("=")
+        value = parse_value(how)
+        value = (value,) if isinstance(value, float) else value
+        is_edges = isinstance(value, tuple | list) and all(
+            isinstance(v, int | float) for v in value
+        )
+        if not (is_edges or isinstance(value, int) or value == "ceil"):
+            raise InputError(f"--bins takes a count, ceil, or edges such as 18,40,65; got {how!r}.")
+        named[column] = value
+    if "" in named and len(named) > 1:
+        raise InputError("Give --bins either once for all measurements, or per column.")
+    return named.get("", named)

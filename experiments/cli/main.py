@@ -1,0 +1,70 @@
+"""The entry point: finding subcommands, and turning errors into exit statuses."""
+
+import logging
+import os
+import pkgutil
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from samefold.errors import SamefoldError
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+
+class PackageGroup(click.Group):
+    """A group whose subcommands are the modules of a package."""
+
+    def __init__(self, *args: Any, package: str, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for module in pkgutil.iter_modules(import_module(package).__path__):
+            self.add_command(import_module(f"{package}.{module.name}").command, module.name)
+
+
+class _Program(PackageGroup):
+    def invoke(self, ctx: click.Context) -> Any:
+        # `-m my_module:MyModel` looks in the current folder, as `python -m` would.
+        if os.getcwd() not in sys.path:
+            sys.path.append(os.getcwd())
+        logger = logging.getLogger("samefold")
+        handler = logging.StreamHandler()
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
+        try:
+            return super().invoke(ctx)
+        except SamefoldError as error:
+            from samefold.experiments.cli.output import say
+
+            say(f"Error: {error}")
+            ctx.exit(BAD_INPUT)
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(INTERRUPTED)
+        finally:
+            logger.removeHandler(handler)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["arguments"] = list(args)
+        return super().parse_args(ctx, args)
+
+
+def _create() -> click.Group:
+    @click.group(
+        "samefold",
+        cls=_Program,
+        package="samefold.experiments.cli.commands",
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    @click.version_option(package_name="samefold")
+    def program() -> None:
+        """Compare probabilistic models of discrete data on identical folds."""
+
+    return program
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the `samefold` command."""
+    _create()(arguments, prog_name="samefold")

@@ -1,0 +1,71 @@
+"""What commands print: results on standard output, everything else on standard error."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from samefold.experiments.report.document import Showable
+
+MODEL_FAILED = 1
+_MOST_NOTES = 14
+_MARKER = ".samefold-report"
+
+
+def say(message: str) -> None:
+    """One line on standard error, with nothing in it that could drive a terminal."""
+    click.echo(re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", message), err=True)
+
+
+def say_notes(notes: Iterable[str]) -> None:
+    """What the reader understood. A long list of binned columns is cut short."""
+    notes = list(notes)
+    binned = [note for note in notes if note.startswith("Binned")][_MOST_NOTES:]
+    for note in notes:
+        if note not in binned:
+            say(note)
+    if binned:
+        say(f"Binned {len(binned)} more columns.")
+
+
+def command_line() -> str:
+    """The command that is running, quoted for a shell."""
+    return shlex.join(["samefold", *click.get_current_context().meta["arguments"]])
+
+
+def claim_folder(out: Path | None) -> None:
+    """Before any work, make sure that a report can go here without replacing a user's files."""
+    from samefold.errors import InputError
+    from samefold.experiments.harness.store import require_unused
+
+    if out is None:
+        return
+    marker, owner = out / _MARKER, click.get_current_context().command_path
+    if not (marker.is_file() and marker.read_text() == owner):
+        require_unused(out)
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        marker.write_text(owner)
+    except OSError as error:
+        raise InputError(f"Cannot write to {out}: {error.strerror}.") from None
+
+
+def finish(result: "Showable", as_json: bool, out: Path | None = None) -> None:
+    """Print a result, write its report if asked, and exit with 1 if anything in it failed."""
+    if as_json:
+        click.echo(json.dumps(result.to_json(), allow_nan=False, default=str))
+    else:
+        from rich.console import Console
+
+        from samefold.experiments.report.terminal import show
+
+        show(result.summary(), Console())
+    if out is not None:
+        say(f"Wrote {result.write(out)}")
+    if getattr(result, "failed", False):
+        click.get_current_context().exit(MODEL_FAILED)

@@ -1,0 +1,1 @@
+"""One module per study of `samefold study`, each with a `command`."""

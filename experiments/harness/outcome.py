@@ -1,0 +1,78 @@
+"""What one fit on one fold produced."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from samefold.data.schema import Floats
+from samefold.experiments.metrics.prediction import PredictionTotals
+from samefold.selection.record import Selection
+
+
+class Status(StrEnum):
+    """How a fit ended."""
+
+    OK = "ok"
+    NOT_INSTALLED = "not installed"
+    DECLINED = "declined"
+    FAILED = "failed"
+    INVALID = "invalid"
+    TIMEOUT = "timeout"
+    OUT_OF_MEMORY = "out of memory"
+    CRASHED = "crashed"
+    UNFINISHED = "unfinished"
+
+    @property
+    def is_failure(self) -> bool:
+        """Whether something went wrong, rather than a model standing aside with a reason."""
+        return self not in (Status.OK, Status.NOT_INSTALLED, Status.DECLINED)
+
+
+@dataclass(frozen=True)
+class FitRecord:
+    """Everything about a fit but its row scores. Stored runs hold it as JSON.
+
+    Attributes:
+        status: How it ended.
+        note: Why, if it is not ok.
+        fit_seconds: Wall time of `fit`.
+        prepare_seconds: Wall time of imports and compilation before it.
+        parameters: The number of free parameters, if the model says.
+        warnings: The fitted model's doubts about itself.
+        edges: (parent, child) positions, if it is a network.
+        selection: The settings that it chose, if any.
+        diagnostics: A sampler's r-hat, effective sample size and divergences.
+        predictions: Totals over the run's targets.
+        divergence: Summed KL of the conditional tables, and the counts that weight it.
+        limit: The time or memory limit that it passed.
+    """
+
+    status: Status
+    note: str = ""
+    fit_seconds: float = 0.0
+    prepare_seconds: float = 0.0
+    parameters: int | None = None
+    warnings: tuple[str, ...] = ()
+    edges: tuple[tuple[int, int], ...] | None = None
+    selection: Selection | None = None
+    diagnostics: dict[str, float] = field(default_factory=dict)
+    predictions: PredictionTotals | None = None
+    divergence: tuple[float, float] | None = None
+    limit: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A fit's record and, if it is ok, the log-probability of each held-out row."""
+
+    record: FitRecord
+    log_prob: Floats | None = None
+
+    @classmethod
+    def ended(cls, status: Status, note: str, limit: float | None = None) -> "Outcome":
+        """A fit that gave no scores."""
+        return cls(FitRecord(status, note, limit=limit))
+
+    @property
+    def is_ok(self) -> bool:
+        """Whether it has scores."""
+        return self.record.status is Status.OK

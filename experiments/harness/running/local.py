@@ -1,0 +1,111 @@
+"""Running fits on this machine."""
+
+import sys
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import redirect_stdout
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from samefold.experiments.harness import task
+from samefold.experiments.harness.entries import Entry
+from samefold.experiments.harness.job import Job
+from samefold.experiments.harness.outcome import Outcome, Status
+from samefold.experiments.harness.running.ledger import Ledger
+
+if TYPE_CHECKING:
+    from samefold.experiments.harness.running.worker import Limits, Worker
+
+
+def run_here(entries: Sequence[Entry], job: Job, ledger: Ledger) -> None:
+    """Fit in this process, one fold after another."""
+    for entry in entries:
+        ready = None
+        while folds := ledger.remaining(entry):
+            with redirect_stdout(sys.stderr):
+                seconds = (
+                    0.0 if ready else (ready := task.prepare(entry, job)).record.prepare_seconds
+                )
+                outcome = task.run_fold(entry, job, folds[0]) if ready.is_ok else ready
+            record = replace(outcome.record, prepare_seconds=seconds)
+            ledger.add(entry, folds[0], replace(outcome, record=record))
+
+
+def shipments(entries: Sequence[Entry], ledger: Ledger) -> dict[str, bytes]:
+    """Each entry as bytes, by label. One that cannot be pickled fails in its own row."""
+    from samefold.experiments.harness.running.worker import shipped
+
+    packed = {}
+    for entry in entries:
+        try:
+            packed[entry.label] = shipped(entry)
+        except Exception as error:
+            note = f"It cannot be sent to a worker ({error}); workers=0 runs it in this process."
+            ledger.add(entry, ledger.remaining(entry)[0], Outcome.ended(Status.FAILED, note))
+    return packed
+
+
+def run_in_workers(
+    entries: Sequence[Entry], job: Job, ledger: Ledger, count: int, limits: "Limits"
+) -> None:
+    """Fit in `count` worker processes, which are gone when this returns or raises."""
+    from samefold.experiments.harness.running.worker import Worker
+
+    packed, queue = shipments(entries, ledger), _Queue(entries, ledger)
+
+    def serve(worker: "Worker") -> None:
+        entry = None
+        while (claim := queue.claim(entry)) is not None:
+            entry, index = claim
+            outcome = worker.run(packed[entry.label], index)
+            if not queue.stopped:
+                ledger.add(entry, index, outcome)
+        worker.close()
+
+    workers = [Worker(job, limits) for _ in range(count)]
+    with ThreadPoolExecutor(count) as threads:
+        try:
+            for finished in as_completed([threads.submit(serve, worker) for worker in workers]):
+                finished.result()
+        finally:
+            queue.stopped = True
+            for worker in workers:
+                worker.close()
+
+
+class _Queue:
+    """Hands out folds so that a model's imports and compilation are seldom repeated."""
+
+    def __init__(self, entries: Sequence[Entry], ledger: Ledger) -> None:
+        self._entries, self._ledger, self.stopped = entries, ledger, False
+        self._claimed: dict[str, set[int]] = {entry.label: set() for entry in entries}
+
+    def claim(self, current: Entry | None) -> tuple[Entry, int] | None:
+        """The worker's own model, else one that nobody has begun, else one worth joining."""
+        while not self.stopped:
+            with self._ledger.lock:
+                waiting = [entry for entry in self._entries if self._open(entry)]
+                fresh = [entry for entry in waiting if not self._claimed[entry.label]]
+                own = [entry for entry in waiting if entry is current]
+                worth = {entry.label: self._worth_joining(entry) for entry in waiting}
+                for entry in (*own, *fresh, *(e for e in waiting if worth[e.label])):
+                    index = self._open(entry)[0]
+                    self._claimed[entry.label].add(index)
+                    return entry, index
+                if None not in worth.values():
+                    return None
+            time.sleep(0.05)
+        return None
+
+    def _open(self, entry: Entry) -> list[int]:
+        return [i for i in self._ledger.remaining(entry) if i not in self._claimed[entry.label]]
+
+    def _worth_joining(self, entry: Entry) -> bool | None:
+        """Whether the fits left outlast preparing again; None until one has been timed."""
+        done = self._ledger.outcomes[entry.label]
+        records = [done[index].record for index in self._claimed[entry.label] if index in done]
+        if not records:
+            return None
+        left = len(self._open(entry)) * max(record.fit_seconds for record in records)
+        return left > max(record.prepare_seconds for record in records)

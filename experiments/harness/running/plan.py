@@ -1,0 +1,90 @@
+"""Deciding where each model's fits run, and under what limits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+from samefold import backends, registry
+from samefold.errors import InputError
+from samefold.experiments.harness.entries import Entry
+from samefold.experiments.harness.job import Job
+from samefold.experiments.harness.outcome import Outcome, Status
+from samefold.experiments.harness.running.ledger import Ledger
+from samefold.experiments.harness.running.local import run_here, run_in_workers
+from samefold.settings import NonNegativeInt, PositiveFloat, Settings
+from samefold.threads import thread_count
+
+if TYPE_CHECKING:
+    from samefold.experiments.harness.running.worker import Limits
+
+DEFAULT_SET_SECONDS = 120.0
+NAMED_MODEL_SECONDS = 3600.0
+GIGABYTE = 2**30
+_SHARE_OF_FREE_MEMORY = 0.8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resources(Settings):
+    """What a run may use. `compare` describes the fields."""
+
+    workers: Annotated[NonNegativeInt | None, "Worker processes."] = None
+    timeout: Annotated[PositiveFloat | None, "Seconds per fit."] = None
+    memory_limit: Annotated[PositiveFloat | None, "Gigabytes per fit."] = None
+    scheduler: Any = None
+    default_timeout: float = NAMED_MODEL_SECONDS
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.workers == 0 and (self.timeout or self.memory_limit):
+            raise InputError("`timeout` and `memory_limit` need worker processes; workers is 0.")
+
+    @property
+    def seconds(self) -> float:
+        """The time limit in force."""
+        return self.timeout or self.default_timeout
+
+    def allows_more_than(self, outcome: Outcome) -> bool:
+        """Whether a fit that passed a limit has more room now."""
+        if outcome.record.status is Status.TIMEOUT:
+            return self.seconds > (outcome.record.limit or 0)
+        return (self.memory_limit or float("inf")) * GIGABYTE > (outcome.record.limit or 0) + 1
+
+    def limits(self, processes: int, threads: int) -> "Limits":
+        """The limits of each of several worker processes."""
+        import psutil
+
+        from samefold.experiments.harness.running.worker import Limits
+
+        free = _SHARE_OF_FREE_MEMORY * psutil.virtual_memory().available / processes
+        memory = self.memory_limit * GIGABYTE if self.memory_limit else free
+        return Limits(self.seconds, int(memory), threads)
+
+
+def run_all(entries: Sequence[Entry], job: Job, ledger: Ledger, resources: Resources) -> None:
+    """Complete the ledger.
+
+    Native models have step budgets and size limits and use every core themselves, so they run in
+    this process unless the caller asks for workers or limits. All others run in workers.
+    """
+    if resources.scheduler is None:
+        for entry in entries:
+            backend = registry.backend_of(entry.name)
+            if entry.is_built_in and ledger.remaining(entry) and not backends.is_installed(backend):
+                missing = Outcome.ended(Status.NOT_INSTALLED, backends.install_hint(backend))
+                ledger.add(entry, ledger.remaining(entry)[0], missing)
+    entries = [entry for entry in entries if ledger.remaining(entry)]
+    if entries and resources.scheduler is not None:
+        backends.require("dask")
+        from samefold.experiments.harness.running.cluster import run_on_cluster
+
+        run_on_cluster(entries, job, ledger, resources.scheduler, resources.limits(1, 1))
+        return
+
+    unguarded = not (resources.workers or resources.timeout or resources.memory_limit)
+    native = [entry for entry in entries if entry.is_built_in and entry.name.startswith("native.")]
+    run_here(entries if resources.workers == 0 else native if unguarded else [], job, ledger)
+    if entries := [entry for entry in entries if ledger.remaining(entry)]:
+        fits = sum(len(ledger.remaining(entry)) for entry in entries)
+        count = min(resources.workers or min(thread_count(), len(entries)), fits)
+        limits = resources.limits(count, max(1, thread_count() // count))
+        run_in_workers(entries, job, ledger, count, limits)

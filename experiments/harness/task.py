@@ -1,0 +1,109 @@
+"""One fit on one fold. The same function runs here, in workers and on a cluster."""
+
+import traceback
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from samefold.data.dataset import Dataset
+from samefold.errors import MissingBackendError, SamefoldError, UnsupportedError
+from samefold.experiments.harness.entries import Entry
+from samefold.experiments.harness.guard import mass_fault, score_fault
+from samefold.experiments.harness.job import Job
+from samefold.experiments.harness.outcome import FitRecord, Outcome, Status
+from samefold.experiments.metrics.prediction import prediction_totals
+from samefold.foreign import as_distribution
+from samefold.network import Network
+from samefold.protocol import CountsParameters, Prepares, Warns
+from samefold.selection.choose import fit_with
+from samefold.selection.record import Selection
+
+
+def prepare(entry: Entry, job: Job) -> Outcome:
+    """Do a model's imports and compilation. The record holds their time."""
+
+    def attempt() -> Outcome:
+        start = perf_counter()
+        if isinstance(entry.model, Prepares):
+            entry.model.prepare(job.data.schema)
+        return Outcome(FitRecord(Status.OK, prepare_seconds=perf_counter() - start))
+
+    return contained(attempt)
+
+
+def run_fold(entry: Entry, job: Job, index: int) -> Outcome:
+    """Fit a model to a fold's training rows, and measure it on the held-out ones."""
+    return contained(lambda: _measure(entry, job, index))
+
+
+def contained(attempt: Callable[[], Outcome]) -> Outcome:
+    """Whatever a model raises becomes the reason in its own row."""
+    try:
+        return attempt()
+    except MissingBackendError as error:
+        return Outcome.ended(Status.NOT_INSTALLED, str(error))
+    except UnsupportedError as error:
+        return Outcome.ended(Status.DECLINED, str(error))
+    except SamefoldError as error:
+        return Outcome.ended(Status.FAILED, str(error))
+    except MemoryError:
+        return Outcome.ended(Status.OUT_OF_MEMORY, "It ran out of memory; see `memory_limit`.")
+    except (Exception, SystemExit) as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        place = f"{Path(frame.filename).name}, line {frame.lineno}"
+        return Outcome.ended(Status.FAILED, f"{type(error).__name__}: {str(error)[:400]} ({place})")
+
+
+def _measure(entry: Entry, job: Job, index: int) -> Outcome:
+    train, valid, test = job.parts(index)
+    start = perf_counter()
+    fitted = fit_with(entry.model, train, valid, job.seed)
+    seconds = perf_counter() - start
+
+    scores = np.asarray(fitted.log_prob(test), dtype=np.float64)
+    fault = score_fault(scores, len(test))
+    if not (fault or index) and isinstance(train, Dataset) and isinstance(test, Dataset):
+        fault = mass_fault(fitted, train, test, scores, built_in=entry.is_built_in)
+    if fault:
+        return Outcome.ended(Status.INVALID, fault)
+    record = replace(_describe(fitted), fit_seconds=seconds)
+    if job.targets and isinstance(test, Dataset):
+        record = _with_metrics(record, fitted, test, job)
+    return Outcome(record, scores)
+
+
+def _describe(fitted: Any) -> FitRecord:
+    network, selection = getattr(fitted, "network", None), getattr(fitted, "selection", None)
+    edges, diagnostics = None, {}
+    if isinstance(network, Network):
+        edges = tuple((int(p), child) for child, own in enumerate(network.parents) for p in own)
+    if hasattr(found := getattr(fitted, "diagnostics", None), "r_hat"):
+        diagnostics = {"r_hat": found.r_hat, "ess": found.ess, "divergences": found.divergences}
+    return FitRecord(
+        Status.OK,
+        parameters=int(fitted.n_parameters) if isinstance(fitted, CountsParameters) else None,
+        warnings=tuple(map(str, fitted.warnings)) if isinstance(fitted, Warns) else (),
+        edges=edges,
+        selection=selection if isinstance(selection, Selection) else None,
+        diagnostics=diagnostics,
+    )
+
+
+def _with_metrics(record: FitRecord, fitted: Any, test: Dataset, job: Job) -> FitRecord:
+    """A metric that a model cannot give is left blank, with the reason."""
+    from samefold.experiments.metrics import divergence
+
+    distribution, missed = as_distribution(fitted, test.schema), "predictions"
+    try:
+        record = replace(record, predictions=prediction_totals(distribution, test, job.targets))
+        missed = "KL"
+        counts = divergence.state_pair_counts(test)
+        tables = divergence.conditional_tables(distribution)
+        totals = divergence.divergence_totals(test.schema, counts, tables, job.targets)
+        return replace(record, divergence=totals)
+    except SamefoldError as error:
+        return replace(record, warnings=(*record.warnings, f"No {missed}: {error.args[0]}"))

@@ -1,0 +1,1 @@
+"""Measures of a fitted model on held-out rows, beyond its likelihood."""

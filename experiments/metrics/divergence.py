@@ -1,0 +1,57 @@
+"""How far a model's pairwise conditional tables are from those of held-out rows."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+from scipy.special import rel_entr
+
+from samefold.data.dataset import Dataset
+from samefold.data.distinct import one_hot
+from samefold.data.schema import Floats, Schema
+from samefold.distribution import Distribution
+from samefold.limits import require_cells
+
+_ROWS_PER_BLOCK = 4096
+
+
+def state_pair_counts(data: Dataset) -> Floats:
+    """How many rows have each two states, shape (all states, all states)."""
+    states = int(data.schema.first_state[-1])
+    require_cells(states**2, "Use fewer `columns`.")
+    counts = np.zeros((states, states))
+    for start in range(0, len(data), _ROWS_PER_BLOCK):
+        block = one_hot(data.schema, data.columns[:, start : start + _ROWS_PER_BLOCK])
+        counts += block.T @ block
+    return counts
+
+
+def conditional_tables(fitted: Distribution) -> Floats:
+    """P(state | one other state), indexed [given, state]; 0 where the given is impossible."""
+    schema = fitted.schema
+    owners = _owners(schema)
+    single = np.full((len(schema), len(owners)), -1)
+    single[owners, np.arange(len(owners))] = np.arange(len(owners)) - schema.first_state[owners]
+    evidence = Dataset(schema, single)
+    possible = np.flatnonzero(fitted.log_evidence(evidence) > -np.inf)
+    tables = np.zeros((len(owners), len(owners)))
+    tables[possible] = fitted.posteriors(evidence.take(possible)).to_numpy()
+    return tables
+
+
+def divergence_totals(
+    schema: Schema, counts: Floats, tables: Floats, targets: Sequence[Hashable]
+) -> tuple[float, float]:
+    """KL(held-out || model) in nats summed over conditionals by their counts, and those counts.
+
+    There is one conditional P(target | column = state) for each target and each state of every
+    other column. Each KL sums over all of the target's states.
+    """
+    owners = _owners(schema)
+    margins = np.add.reduceat(counts, schema.first_state[:-1], axis=1)[:, owners]
+    wanted = np.isin(owners, [schema.position(name) for name in targets])
+    used = wanted & (owners[:, None] != owners)
+    return float(rel_entr(counts, margins * tables)[used].sum()), float(counts[used].sum())
+
+
+def _owners(schema: Schema) -> np.ndarray:
+    return np.repeat(np.arange(len(schema)), schema.cardinalities)

@@ -1,0 +1,1 @@
+"""From a table to diagnosed, compared and plotted posteriors."""

@@ -1,0 +1,116 @@
+"""Figures of a latent-class posterior. They look the same under every version of ArviZ."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from samefold.data.schema import Floats
+from samefold.experiments.posterior.predictive_check import PredictiveCheck, outside
+from samefold.experiments.report.figures import BLUE, GREY, ORANGE, RED, literal, new_figure
+from samefold.posterior.diagnostics import r_hat_and_ess
+from samefold.posterior.mixture import MixturePosterior
+
+_MOST_STATES = 24
+_MOST_WEIGHTS = 4
+_RANK_BINS = 20
+
+
+def trace(fitted: MixturePosterior) -> Figure:
+    """The log density, the weights and the worst-mixing table entry, draw by draw."""
+    panels = _watched(fitted)
+    figure, axes = new_figure(0.6 + 1.05 * len(panels), len(panels), sharex=True)
+    for one, (name, values) in zip(axes, panels.items(), strict=True):
+        one.plot(values.T, linewidth=0.5, alpha=0.7)
+        one.set_title(literal(name), loc="left", fontsize=9)
+    axes[-1].set_xlabel("draw")
+    return figure
+
+
+def ranks(fitted: MixturePosterior) -> Figure:
+    """For the same quantities, where each chain's draws fall among all the draws."""
+    panels = _watched(fitted)
+    rows = -(-len(panels) // 3)
+    figure, axes = new_figure(0.3 + 2 * rows, rows, 3)
+    for one, (name, values) in zip(axes, panels.items(), strict=False):
+        bins = values.ravel().argsort().argsort().reshape(values.shape) * _RANK_BINS // values.size
+        for chain, own in enumerate(bins):
+            heights = np.bincount(own, minlength=_RANK_BINS) * (0.5 * _RANK_BINS / len(own))
+            one.bar(range(_RANK_BINS), heights, 1.0, bottom=chain, alpha=0.8)
+            one.axhline(chain + 0.5, color="black", linewidth=0.6, linestyle="--")
+        one.set(xticks=[], yticks=range(len(bins)), xlabel="rank", ylabel="chain")
+        one.set_title(literal(name), fontsize=8)
+    for unused in axes[len(panels) :]:
+        unused.remove()
+    return figure
+
+
+def profiles(fitted: MixturePosterior) -> Figure:
+    """P(state | class) for the states on which the classes differ most, one per column."""
+    draws, first = fitted.draws, fitted.schema.first_state
+    pooled = draws.profiles.reshape(-1, *draws.profiles.shape[2:])
+    means = pooled.mean(axis=0)
+    gaps = np.ptp(means, axis=0) + 1e-9 * means.mean(axis=0)
+    shown = np.array(
+        [
+            start + own.argmax()
+            for start, own in zip(first, np.split(gaps, first[1:-1]), strict=False)
+        ]
+    )
+    shown = shown[np.argsort(-gaps[shown], kind="stable")[:_MOST_STATES]]
+    lower, upper = np.quantile(pooled[..., shown], [0.05, 0.95], axis=0)
+    figure, (axes,) = new_figure(1.3 + (0.2 + 0.03 * len(means)) * len(shown))
+    for own, weight in enumerate(draws.weights.mean(axis=(0, 1))):
+        places = np.arange(len(shown)) + 0.6 * ((own + 0.5) / len(means) - 0.5)
+        (line,) = axes.plot(
+            means[own, shown], places, "o", ms=4, label=f"class {own} ({weight:.0%})"
+        )
+        axes.hlines(places, lower[own], upper[own], color=line.get_color())
+    axes.set_yticks(range(len(shown)), [literal(_state_name(fitted, state)) for state in shown])
+    axes.set(xlim=(0, 1), ylim=(len(shown) - 0.5, -0.5), xlabel="probability within the class")
+    axes.hlines(np.arange(len(shown)) + 0.5, 0, 1, color=GREY, linewidth=0.3)
+    figure.legend(loc="outside upper center", ncols=min(len(means), 4), frameon=False)
+    return figure
+
+
+def check(result: PredictiveCheck) -> Figure:
+    """Observed statistics against their replicates; red ones lie outside the interval."""
+    figure, axes = new_figure(3.8, 1, 2)
+    titles = "share of each state", "mutual information of each pair, nats"
+    for one, table, title in zip(axes, (result.marginals, result.pairs), titles, strict=True):
+        colours = np.where(outside(table), RED, BLUE)
+        one.vlines(
+            table["observed"], table["lower"], table["upper"], colours, linewidth=0.7, alpha=0.6
+        )
+        one.scatter(table["observed"], table["median"], s=8, c=colours)
+        one.axline((0, 0), slope=1, color=GREY, linewidth=0.8, linestyle="--")
+        one.set(xlabel="observed", ylabel="replicated")
+        one.set_title(title, fontsize=10)
+    return figure
+
+
+def comparison(table: pd.DataFrame) -> Figure:
+    """PSIS-LOO, with the error of its difference from the best, beside the held-out score."""
+    figure, (axes,) = new_figure(3.2)
+    errors = 2 * table["diff_se"].fillna(0)
+    axes.errorbar(table.index, table["loo"], errors, fmt="o-", color=BLUE, label="PSIS-LOO")
+    axes.plot(table.index, table["held_out"], "s--", color=ORANGE, label="held-out folds")
+    axes.set(xticks=table.index, xlabel="classes, k", ylabel="log-likelihood per row")
+    axes.legend(frameon=False)
+    axes.grid(alpha=0.3)
+    return figure
+
+
+def _state_name(fitted: MixturePosterior, state: int) -> str:
+    return "{} = {}".format(*fitted.schema.state_labels[state])
+
+
+def _watched(fitted: MixturePosterior) -> dict[str, Floats]:
+    draws = fitted.draws
+    k, flat = draws.weights.shape[2], draws.profiles.reshape(*draws.weights.shape[:2], -1)
+    panels = {"log posterior density": draws.stats["lp"]} if "lp" in draws.stats else {}
+    for own in range(min(k, _MOST_WEIGHTS) if k > 1 else 0):
+        panels[f"weight of class {own}"] = draws.weights[..., own]
+    varying = np.flatnonzero(np.ptp(flat, axis=(0, 1)) > 0)
+    worst = varying[r_hat_and_ess(flat[..., varying])[0].argmax()] if len(varying) else 0
+    own, state = divmod(int(worst), draws.profiles.shape[3])
+    return panels | {f"class {own}: {_state_name(fitted, state)}": flat[..., worst]}

@@ -1,0 +1,164 @@
+"""Latent-class posteriors for several numbers of classes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from samefold import registry
+from samefold.data.dataset import Data, as_dataset
+from samefold.errors import InputError
+from samefold.experiments.harness.compare import compare
+from samefold.experiments.harness.statistics import difference, estimate
+from samefold.experiments.posterior import plots
+from samefold.experiments.posterior.predictive_check import PredictiveCheck, predictive_check
+from samefold.experiments.progress import progress_bar
+from samefold.experiments.report.document import (
+    Block,
+    Document,
+    Heading,
+    Picture,
+    Showable,
+    Table,
+    Text,
+)
+from samefold.posterior.mixture import MixturePosterior
+from samefold.posterior.sampler import MixtureSampler
+from samefold.posterior.stacks import leave_one_out
+
+_MOST_PARETO_K = 0.7
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PosteriorStudy(Showable):
+    """The posterior for each k, and their comparison.
+
+    Attributes:
+        fits: The posteriors given all the rows, by k.
+        table: By k: PSIS-LOO and held-out log-likelihood per row, with the diagnostics.
+        checks: The posterior predictive check of each.
+        notes: What the reader decided, and why a held-out score is missing if one is.
+    """
+
+    fits: Mapping[int, MixturePosterior]
+    table: pd.DataFrame
+    checks: Mapping[int, PredictiveCheck]
+    notes: tuple[str, ...]
+
+    @property
+    def failed(self) -> bool:
+        """Whether a held-out score is missing."""
+        return bool(self.table["held_out"].isna().any())
+
+    def write(self, folder: str | Path) -> Path:
+        """Write the report, and `posterior-k<k>.nc` for each k."""
+        page = super().write(folder)
+        for k, fitted in self.fits.items():
+            try:
+                fitted.to_arviz().to_netcdf(
+                    str(page.with_name(f"posterior-k{k}.nc")), engine="h5netcdf"
+                )
+            except OSError as error:
+                raise InputError(f"Cannot write to {folder}: {error}.") from None
+        return page
+
+    def summary(self) -> Document:
+        """The comparison, then each posterior's diagnostics in words and its figures."""
+        table = self.table
+        blocks: list[Block] = [
+            Table(table, "Log-likelihood per row, by PSIS-LOO and on held-out folds", "comparison"),
+            Picture(
+                partial(plots.comparison, table), "Two standard errors either side.", "comparison"
+            ),
+            *map(Text, self.notes),
+        ]
+        for k in self.fits:
+            blocks += [Heading(f"k = {k}"), *self._section(k)]
+        best, fewest = table["loo"].idxmax(), table.index[table["tie"]].min()
+        verdict = f"k = {best} predicts best by PSIS-LOO"
+        verdict += "." if fewest == best else f"; k = {fewest} ties with it and is simpler."
+        if doubtful := [str(k) for k, fitted in self.fits.items() if fitted.warnings]:
+            verdict += f" Not converged: k = {', '.join(doubtful)}."
+        return Document("Latent-class posteriors", verdict, blocks)
+
+    def _section(self, k: int) -> Iterator[Block]:
+        fitted, check = self.fits[k], self.checks[k]
+        found = fitted.diagnostics
+        if not found.problems:
+            yield Text(
+                f"The chains agree (r-hat {found.r_hat:.3f}), with at least {found.ess:.0f} "
+                "effective draws of every parameter and no divergences."
+            )
+        else:
+            remedy = (
+                "a smaller k" if len(found.modes) > 1 else "more `draws` and `tune`, or a smaller k"
+            )
+            yield Text(
+                f"Do not trust the class profiles yet: {'; '.join(found.problems)}. Try {remedy}."
+            )
+        if unreliable := int(self.table.loc[k, "high_pareto_k"]):
+            yield Text(f"PSIS-LOO is unreliable for {unreliable} rows; prefer the held-out score.")
+        yield Text(check.sentence)
+        for name, draw, caption in (
+            ("profiles", partial(plots.profiles, fitted), "Class profiles with 90% intervals."),
+            ("trace", partial(plots.trace, fitted), "Traces, with one colour per chain."),
+            ("rank", partial(plots.ranks, fitted), "Ranks by chain; even bars mean agreement."),
+            ("check", partial(plots.check, check), "The data against 95% of its replicates."),
+        ):
+            yield Picture(draw, caption, f"{name}-k{k}")
+
+
+def posterior_study(
+    data: Data,
+    ks: Sequence[int] = (2, 3, 4),
+    *,
+    model: str = "native.bayesian_mixture",
+    folds: int = 5,
+    seed: int = 0,
+    progress: bool | None = None,
+) -> PosteriorStudy:
+    """Sample a posterior for each number of classes, and compare them. Needs ArviZ.
+
+    Args:
+        data: The rows.
+        ks: The numbers of classes.
+        model: "native.bayesian_mixture" or "pymc.mixture", with any settings but `k`.
+        folds: The number of folds for the held-out score.
+        seed: Seeds the chains and the folds.
+        progress: Whether to show a progress bar.
+    """
+    dataset, ks = as_dataset(data), sorted(set(ks))
+    if not ks or not isinstance(registry.model(model), MixtureSampler):
+        raise InputError("This needs at least one k, and native.bayesian_mixture or pymc.mixture.")
+    samplers = {str(k): registry.model(model, k=k) for k in ks}
+    held_out = compare(
+        dataset, samplers, folds=folds, seed=seed, workers=0, progress=progress
+    ).table
+    fits, checks, loos = {}, {}, {}
+    with progress_bar(len(ks), progress) as advance:
+        for done, k in enumerate(ks):
+            advance(done, f"k = {k} on all the rows")
+            fitted = samplers[str(k)].fit(dataset, seed=seed)
+            assert isinstance(fitted, MixturePosterior)
+            fits[k], checks[k] = fitted, predictive_check(fitted, np.random.default_rng(seed))
+            loos[k] = leave_one_out(dataset, fitted.draws)
+    best = max(loos.values(), key=lambda loo: loo.pointwise.mean())
+    lines = {}
+    for k, loo in loos.items():
+        level, gap = estimate(loo.pointwise), difference(loo.pointwise, best.pointwise)
+        lines[k] = {
+            **{"loo": level.mean, "se": level.se, "diff": gap.mean, "diff_se": gap.se},
+            "tie": gap.is_tie,
+            "held_out": held_out.loc[str(k), "log_likelihood"],
+            "r_hat": fits[k].diagnostics.r_hat,
+            "ess": round(fits[k].diagnostics.ess),
+            "high_pareto_k": int((loo.pareto_k > _MOST_PARETO_K).sum()),
+        }
+    missed = held_out["note"][held_out["status"] != "ok"].items()
+    notes = tuple(f"No held-out score for k = {k}: {note}" for k, note in missed)
+    return PosteriorStudy(
+        fits, pd.DataFrame.from_dict(lines, "index").rename_axis("k"), checks, notes
+    )

@@ -1,0 +1,100 @@
+"""The figures of a comparison."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from samefold.errors import InputError
+from samefold.experiments.harness.statistics import TIE_ERRORS
+from samefold.experiments.report.figures import BLUE, GREY, interval_rows, literal, new_figure
+
+if TYPE_CHECKING:
+    from samefold.experiments.harness.result import Comparison
+
+_MARKERS = "os^Dv<>PX*"
+
+
+def finite_lines(result: "Comparison") -> pd.DataFrame:
+    """The ranked models whose score can be plotted."""
+    return result.ranked[np.isfinite(result.ranked["log_likelihood"].astype(float))]
+
+
+def differences(result: "Comparison") -> Figure:
+    """Each model's paired difference from the best, with two standard errors either side."""
+    lines = finite_lines(result)
+    figure, (axes,) = new_figure(1.0 + 0.32 * len(lines))
+    colours = [BLUE if tie else GREY for tie in lines["tie"]]
+    interval_rows(axes, lines.index, lines["diff"], TIE_ERRORS * lines["diff_se"], colours)
+    axes.axvline(0, color="black", linewidth=0.8)
+    axes.set_xlabel(f"difference from the best, nats per {result.design.unit}")
+    return figure
+
+
+def time(result: "Comparison") -> Figure:
+    """Held-out score against the time of one fit."""
+    figure, (axes,) = new_figure(3.8)
+    for number, (label, line) in enumerate(finite_lines(result).iterrows()):
+        marker = _MARKERS[number % len(_MARKERS)]
+        axes.plot(line["fit_seconds"], line["log_likelihood"], marker, ms=8, label=literal(label))
+    axes.set(xscale="log", xlabel="seconds per fit", ylabel="held-out log-likelihood")
+    axes.grid(alpha=0.3)
+    figure.legend(loc="outside right upper", frameon=False, fontsize=9)
+    return figure
+
+
+def calibration(result: "Comparison") -> Figure:
+    """How often each model is right, against how sure it is."""
+    if not result.design.targets:
+        raise InputError("A calibration plot needs a comparison with a `target`.")
+    return reliability_figure({label: result.reliability(label) for label in result.ranked.index})
+
+
+def reliability_figure(bins_by_label: Mapping[str, pd.DataFrame]) -> Figure:
+    """Accuracy against confidence, from each model's reliability bins."""
+    figure, (axes,) = new_figure(4.2)
+    axes.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
+    for number, (label, bins) in enumerate(bins_by_label.items()):
+        if len(bins):
+            style = f"{_MARKERS[number % len(_MARKERS)]}-"
+            axes.plot(bins["confidence"], bins["accuracy"], style, ms=4, label=literal(label))
+    axes.set(xlabel="probability of the likeliest state", ylabel="share that were right")
+    figure.legend(loc="outside right upper", frameon=False, fontsize=9)
+    return figure
+
+
+def selection(result: "Comparison") -> Figure:
+    """The validation curves of the first fold: for each setting, the best score at each value."""
+    panels = []
+    for label in result.ranked.index:
+        if len(curve := result.validation_curve(label)):
+            curve = curve[curve.pop("fold") == 0]
+            varied = [name for name in curve.columns[:-1] if curve[name].astype(str).nunique() > 1]
+            panels += [(label, name, curve) for name in varied]
+    if not panels:
+        raise InputError("No model in this comparison chose among settings.")
+    columns = min(3, len(panels))
+    rows = -(-len(panels) // columns)
+    figure, axes = new_figure(2.6 * rows, rows, columns)
+    for one, (label, name, curve) in zip(axes, panels, strict=False):
+        keys = curve[name] if curve[name].dtype.kind in "iuf" else curve[name].astype(str)
+        best = curve.groupby(keys)["log_likelihood"].max()
+        one.plot(range(len(best)), best, "o-", color=BLUE)
+        texts = [f"{value:.3g}" if isinstance(value, float) else value for value in best.index]
+        one.set_xticks(range(len(best)), map(literal, texts), fontsize=8)
+        one.set_title(literal(label), fontsize=9)
+        one.set_xlabel(literal(name))
+    for unused in axes[len(panels) :]:
+        unused.remove()
+    figure.supylabel("validation log-likelihood", fontsize=10)
+    return figure
+
+
+PLOTS: dict[str, Callable[["Comparison"], Figure]] = {
+    "differences": differences,
+    "time": time,
+    "calibration": calibration,
+    "selection": selection,
+}

@@ -1,0 +1,85 @@
+"""What every figure shares. Figures are made without pyplot, so they need no display."""
+
+import io
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+from samefold.experiments.report.exports import printable
+
+BLUE, ORANGE, GREEN, RED, PURPLE, GREY = (
+    "#1f6fb2",
+    "#e69f00",
+    "#009e73",
+    "#d55e00",
+    "#8e5bb5",
+    "#8792a0",
+)
+WIDTH = 8.0
+_DOTS_PER_INCH = 120
+_LONGEST_LABEL = 48
+
+
+def literal(text: object) -> str:
+    """Users' text for a label: Matplotlib would read dollar signs as mathematics."""
+    words = printable(text)
+    words = words if len(words) <= _LONGEST_LABEL else f"{words[: _LONGEST_LABEL - 1]}…"
+    # A legend drops a label that starts with an underscore.
+    return (" " if words.startswith("_") else "") + words.replace("$", r"\$")
+
+
+def new_figure(
+    height: float, rows: int = 1, columns: int = 1, **options: Any
+) -> tuple[Figure, Any]:
+    """A figure and its flat array of plain axes."""
+    figure = Figure(figsize=(options.pop("width", WIDTH), height), layout="constrained")
+    FigureCanvasAgg(figure)
+    axes = figure.subplots(rows, columns, squeeze=False, **options).ravel()
+    for one in axes:
+        one.spines[["top", "right"]].set_visible(False)
+        one.set_prop_cycle(color=matplotlib.colormaps["tab10"].colors)  # type: ignore[attr-defined]
+    return figure, axes
+
+
+def interval_rows(
+    axes: Any, labels: Sequence[object], centres: Any, half_widths: Any, colours: Any = BLUE
+) -> None:
+    """One labelled line per estimate, the first on top."""
+    places = np.arange(len(labels))
+    axes.errorbar(centres, places, xerr=np.nan_to_num(half_widths), fmt="none", ecolor=colours)
+    axes.scatter(centres, places, c=colours, zorder=3)
+    axes.set_yticks(places, list(map(literal, labels)))
+    axes.set_ylim(len(labels) - 0.5, -0.5)
+    axes.grid(axis="x", alpha=0.3)
+
+
+def heat_map(table: pd.DataFrame, colour_label: str, top: float | None = None) -> Figure:
+    """A table of non-negative numbers, each written in its cell."""
+    figure, (axes,) = new_figure(1.8 + 0.42 * len(table))
+    values = table.to_numpy(np.float64)
+    finite = np.isfinite(values)
+    top = top or float(values[finite].max(initial=1e-9))
+    image = axes.imshow(values, cmap="Blues", vmin=0, vmax=top, aspect="auto")
+    for row, column in np.argwhere(~np.isnan(values)):
+        colour = "white" if finite[row, column] and values[row, column] > 0.6 * top else "black"
+        text = f"{values[row, column]:.{2 if top > 0.2 else 3}f}"
+        axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=8)
+    axes.set_xticks(range(table.shape[1]), map(literal, table.columns), rotation=40, ha="right")
+    axes.set_yticks(range(len(table)), map(literal, table.index))
+    figure.colorbar(image, label=colour_label)
+    return figure
+
+
+def png_bytes(draw: Callable[[], Figure]) -> bytes:
+    """A drawing as a PNG."""
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        draw().savefig(buffer, format="png", dpi=_DOTS_PER_INCH, metadata={"Software": None})
+    return buffer.getvalue()

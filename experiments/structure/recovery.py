@@ -1,0 +1,197 @@
+"""Drawing data from a known network, and seeing what each search recovers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from samefold import registry
+from samefold.data.dataset import Dataset
+from samefold.data.schema import Schema
+from samefold.errors import InputError
+from samefold.experiments.harness.entries import Models, make_entries
+from samefold.experiments.harness.execution import run_job
+from samefold.experiments.harness.job import Job
+from samefold.experiments.harness.outcome import Status
+from samefold.experiments.harness.running.plan import Resources
+from samefold.experiments.harness.statistics import difference
+from samefold.experiments.report.document import Block, Document, Picture, Showable, Table, Text
+from samefold.experiments.structure.difference import GraphDifference, compare_graphs
+from samefold.experiments.structure.equivalence import network_of
+from samefold.native.fitted import FittedNetwork
+from samefold.network import Network, parents_from_edges, table_shapes
+from samefold.splits import sliced_split
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_DEFAULT_MODELS = "native.hill_climb native.tabu native.order_search pyagrum.tabu pyagrum.miic"
+_HELD_OUT_ROWS = 20_000
+_RATES = ["skeleton_precision", "skeleton_recall", "arrow_precision", "arrow_recall"]
+_RUN_COLUMNS = [
+    *("model", "size", "repeat", "shd", *_RATES, "relation", "equivalent"),
+    *("kl", "kl_se", "fit_seconds", "status", "note"),
+]
+_CURVES = {
+    "shd": "structural Hamming distance",
+    "kl": "KL from the truth, nats per row",
+    "skeleton_recall": "skeleton recall",
+    "skeleton_precision": "skeleton precision",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Recovery(Showable):
+    """What each model learned from each sample.
+
+    Attributes:
+        true: The network that the samples came from.
+        runs: A line per model, size and repeat.
+        graphs: For each model, its graph from the first sample of the largest size.
+    """
+
+    true: Network
+    runs: pd.DataFrame
+    graphs: dict[str, GraphDifference]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Means over repeats, by model and size. A model that missed a repeat has no line."""
+        whole = self.runs.groupby(["model", "size"])["status"].transform(
+            lambda s: (s == "ok").all()
+        )
+        measures = ["shd", *_RATES, "equivalent", "kl", "fit_seconds"]
+        return self.runs[whole].groupby(["model", "size"], sort=False)[measures].mean()
+
+    @property
+    def failed(self) -> bool:
+        """Whether a fit failed, or none finished."""
+        return self.table.empty or any(Status(text).is_failure for text in self.runs["status"])
+
+    def plot(self) -> "Figure":
+        """The learning curves."""
+        from samefold.experiments.report.figures import literal, new_figure
+
+        figure, axes = new_figure(6.2, 2, 2, sharex=True)
+        for one, (measure, title) in zip(axes, _CURVES.items(), strict=True):
+            for label, curve in self.table[measure].groupby("model", sort=False):
+                one.plot(curve.droplevel("model").sort_index(), "o-", ms=4, label=literal(label))
+            one.set(xscale="log", ylabel=title)
+            one.grid(alpha=0.3)
+        if (self.table["kl"] > 0).all():
+            axes[1].set_yscale("log")
+        axes[2].set_xlabel("rows")
+        axes[3].set_xlabel("rows")
+        figure.legend(
+            *axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False
+        )
+        return figure
+
+    def summary(self) -> Document:
+        """The table, the curves, and each model's graph against the truth."""
+        from samefold.experiments.report.graph_plots import MOST_DRAWN_NODES
+
+        table, size = self.table, self.runs["size"].max()
+        caption = f"Means over repeats; the truth has {len(self.true.nodes)} nodes and {len(self.true.edges)} edges"
+        short = table.rename(
+            columns=lambda n: n.replace("skeleton", "skel.").replace("precision", "prec.")
+        )
+        blocks: list[Block] = [
+            Table(short.rename(columns=lambda n: n.replace("_", " ")), caption, "recovery", table)
+        ]
+        failures = self.runs[self.runs["status"] != "ok"].drop_duplicates("model")
+        blocks += [Text(f"{r.model}: {r.status}. {r.note}") for r in failures.itertuples()]
+        if table.empty:
+            return Document("Structure recovery", "No model finished.", blocks)
+        blocks.append(Picture(self.plot, "Learning curves.", "curves"))
+        for number, (label, graph) in enumerate(self.graphs.items(), 1):
+            counts = graph.differences["kind"].value_counts().items()
+            found = ", ".join(f"{count} {kind}" for kind, count in counts) or "no differences"
+            sentence = f"{label}, first sample of {size:,} rows: {found}; relation to the truth: {graph.relation}."
+            blocks.append(Text(sentence))
+            if len(self.true.nodes) <= MOST_DRAWN_NODES:
+                blocks.append(
+                    Picture(graph.plot, f"{label} against the true graph.", f"graph-{number}")
+                )
+        last = table["shd"][table.index.get_level_values("size") == size].dropna().droplevel("size")
+        closest = ", ".join(last.index[last == last.min()])
+        verdict = (
+            f"Closest to the true graph at {size:,} rows: {closest}, {last.min():.1f} edits away."
+        )
+        return Document("Structure recovery", verdict if len(last) else "", blocks)
+
+
+def recover(
+    network: Any,
+    models: Models = None,
+    *,
+    sizes: Sequence[int] = (100, 1000, 10_000),
+    repeats: int = 5,
+    seed: int = 0,
+    progress: bool | None = None,
+    **resources: Any,
+) -> Recovery:
+    """Fit every model to the same samples of a known network.
+
+    Args:
+        network: The truth: from `read_network`, `random_network`, or any fitted network.
+        models: As for `compare`; by default the native searches and pyAgrum's.
+        sizes: The numbers of rows.
+        repeats: Samples per size.
+        seed: Seeds the samples and the fits.
+        progress: Whether to show a progress bar.
+        resources: `workers`, `timeout`, `memory_limit` and `scheduler`, as for `compare`.
+    """
+    if repeats < 1 or not len(sizes) or min(sizes) < 1:
+        raise InputError("Recovery needs at least one repeat, and sizes of at least one row.")
+    if models is None:
+        models = list(filter(registry.is_available, _DEFAULT_MODELS.split()))
+    truth, sizes = FittedNetwork(network_of(network)), sorted(set(sizes))
+    plan = [(size, repeat) for size in sizes for repeat in range(repeats)]
+    rng = np.random.default_rng(seed)
+    # Columns are shuffled, since a file's order is often causal and would settle ties.
+    names = [truth.schema.names[position] for position in rng.permutation(len(truth.schema))]
+    total = sum(size for size, _ in plan) + _HELD_OUT_ROWS
+    rows = Dataset.from_frame(truth.sample(total, seed=seed)[names])
+    ends = np.cumsum([_HELD_OUT_ROWS, *(size for size, _ in plan)])
+    folds = tuple(
+        sliced_split(total, slice(*span), slice(_HELD_OUT_ROWS)) for span in pairwise(ends)
+    )
+    entries = make_entries(models)
+    outcomes = run_job(Job(rows, folds, seed), entries, Resources(**resources), progress)
+
+    true_scores, lines, graphs = truth.log_prob(rows.take(np.arange(_HELD_OUT_ROWS))), [], {}
+    for entry in entries:
+        own = outcomes[entry.label]
+        failure = next((o for o in own.values() if not o.is_ok), None)
+        for index, (size, repeat) in enumerate(plan):
+            outcome = own.get(index, failure)
+            assert outcome is not None
+            record = outcome.record
+            line = {
+                "model": entry.label,
+                "size": size,
+                "repeat": repeat,
+                "status": str(record.status),
+            }
+            line |= {"note": record.note, "fit_seconds": record.fit_seconds}
+            if outcome.log_prob is not None:
+                line["kl"], line["kl_se"] = difference(true_scores, outcome.log_prob)
+            if record.edges is not None:
+                graph = compare_graphs(_bare_network(rows.schema, record.edges), truth)
+                line |= {name: getattr(graph, name) for name in ("shd", *_RATES, "relation")}
+                line["equivalent"] = float(graph.relation == "equivalent")
+                if (size, repeat) == (sizes[-1], 0):
+                    graphs[entry.label] = graph
+            lines.append(line)
+    return Recovery(truth.network, pd.DataFrame(lines, columns=_RUN_COLUMNS), graphs)
+
+
+def _bare_network(schema: Schema, edges: Sequence[tuple[int, int]]) -> Network:
+    """A graph with uniform tables, which take no memory."""
+    parents = parents_from_edges(len(schema), edges)
+    tables = (np.broadcast_to(1 / shape[-1], shape) for shape in table_shapes(schema, parents))
+    return Network(schema, parents, tuple(tables))

@@ -1,0 +1,1 @@
+"""Ready-made studies, built on the public functions."""

@@ -1,0 +1,1 @@
+"""Which accords go together, for perfumes or any item sets."""

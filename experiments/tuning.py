@@ -1,0 +1,163 @@
+"""Tuning any model's settings on inner folds."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from samefold import registry
+from samefold.data.dataset import Data, as_dataset, encode
+from samefold.errors import InputError, suggestion
+from samefold.experiments.report.document import Document, Picture, Showable, Table
+from samefold.selection.choose import Selected
+from samefold.selection.record import Selection
+from samefold.selection.space import RandomSearch, Range, Space, settings_at
+from samefold.selection.strategies import Grid, GridSearch, Strategy
+from samefold.spec import format_settings, format_spec, parse_spec
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Method = Literal["bayes", "random", "grid"]
+
+USUAL_RANGES: Space = {
+    "k": Range(1, 64, log=True),
+    "alpha": Range(0.01, 10.0, log=True),
+    "shrinkage": Range(0.3, 300.0, log=True),
+    "order": Range(0, 4),
+    "score": Grid("bic", "aic", "bdeu", "k2"),
+    "max_parents": Range(1, 8),
+    "l1": Range(0.1, 50.0, log=True),
+    "decay": Range(0.1, 100.0, log=True),
+}
+"""With no space given, each of these that a model has and leaves open is tuned."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tuning(Showable):
+    """The trials, and the model fitted with the best of them.
+
+    Attributes:
+        spec: The best model in text form, for `-m` or `samefold.model`.
+        selection: The chosen settings and every trial.
+        fitted: That model, fitted to the training rows.
+    """
+
+    spec: str
+    selection: Selection
+    fitted: Any
+
+    @property
+    def best(self) -> dict[str, Any]:
+        """The chosen settings."""
+        return self.selection.chosen
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Each trial's settings and validation log-likelihood, with the best so far."""
+        curve = self.selection.curve
+        curve.index = pd.RangeIndex(1, len(curve) + 1, name="trial")
+        return curve.assign(best_so_far=curve["log_likelihood"].cummax())
+
+    def plot(self) -> "Figure":
+        """Each trial's score, and the best so far."""
+        from samefold.experiments.report.figures import BLUE, GREY, new_figure
+
+        figure, (axes,) = new_figure(3.4)
+        table = self.table
+        axes.plot(table["log_likelihood"], "o", color=GREY, ms=5, label="trial")
+        axes.step(table.index, table["best_so_far"], where="post", color=BLUE, label="best so far")
+        axes.set(xlabel="trial", ylabel="validation log-likelihood")
+        axes.locator_params("x", integer=True)
+        axes.legend(frameon=False)
+        return figure
+
+    def to_json(self) -> dict[str, Any]:
+        """The trials, the best settings and the model's text form."""
+        return {**super().to_json(), "best": self.best, "model": self.spec}
+
+    def summary(self) -> Document:
+        """The trials and their plot."""
+        table = self.table
+        verdict = (
+            f"Best of {len(table)} trials: -m {self.spec}, with validation log-likelihood "
+            f"{table['log_likelihood'].max():.4f}. That score chose it, so it is optimistic."
+        )
+        blocks = [Table(table, "", "trials"), Picture(self.plot, "Progress.", "progress")]
+        return Document("Tuning", verdict, blocks)  # type: ignore[arg-type]
+
+
+def tuned(
+    model: str,
+    space: Mapping[str, Any] | None = None,
+    *,
+    method: Method = "bayes",
+    budget: int = 30,
+    min_gain: float = 1e-4,
+) -> Selected[Any]:
+    """A model that tunes itself inside whatever rows it is fitted to, for use in `compare`.
+
+    Args:
+        model: A name, with any fixed settings.
+        space: For each setting, a `Range`, or a `Grid` or list of values.
+        method: "bayes" needs the `tune` extra; "grid" needs grids only.
+        budget: The most trials.
+        min_gain: "bayes" stops once it expects to gain fewer nats per row than this.
+    """
+    name, fixed = parse_spec(model)
+    if space is None:
+        own = inspect.signature(registry.model_class(name)).parameters
+        space = {
+            key: usual for key, usual in USUAL_RANGES.items() if key in own and key not in fixed
+        }
+    ranges = {
+        key: own if isinstance(own, Range | Grid) else Grid(own) for key, own in space.items()
+    }
+    if not ranges or budget < 1:
+        raise InputError(f"Tuning {name} needs at least one setting in `space`, and one trial.")
+    build = partial(registry.model, model)
+    corners = [settings_at(ranges, np.full(len(ranges), unit)) for unit in np.linspace(0, 1, 9)]
+    for corner in corners:
+        build(**corner)
+    label = f"{model} (tuned: {method}, {budget} trials, {format_settings(ranges)})"
+    return Selected(label, build, _strategy(method, ranges, budget, min_gain), corners[0])
+
+
+def tune(
+    data: Data,
+    model: str,
+    space: Mapping[str, Any] | None = None,
+    *,
+    valid: Data | None = None,
+    seed: int = 0,
+    **search: Any,
+) -> Tuning:
+    """Choose a model's settings on `valid`, or else on inner folds. `tuned` lists the options."""
+    learner, train = tuned(model, space, **search), as_dataset(data)
+    if valid is None:
+        fitted = learner.fit(train, seed=seed)
+    else:
+        fitted = learner.fit_validated(train, encode(valid, train.schema), seed=seed)
+    name, fixed = parse_spec(model)
+    return Tuning(format_spec(name, fixed | fitted.selection.chosen), fitted.selection, fitted)
+
+
+def _strategy(method: str, space: Space, budget: int, min_gain: float) -> Strategy:
+    if method == "bayes":
+        from samefold.adapters.botorch.search import BayesianSearch
+
+        return BayesianSearch(space, budget, min_gain)
+    if method == "random":
+        return RandomSearch(space, budget)
+    if method != "grid":
+        raise InputError(
+            f"There is no method {method!r}. {suggestion(method, ['bayes', 'random', 'grid'])}"
+        )
+    grids = {name: own for name, own in space.items() if isinstance(own, Grid)}
+    if len(grids) < len(space):
+        raise InputError("Grid search needs a list of values for every setting, not a range.")
+    return GridSearch(grids)
