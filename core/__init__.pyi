@@ -1,5 +1,6 @@
 from .adapters.pgmpy.bridge import to_pgmpy as to_pgmpy
 from .adapters.pyagrum.bridge import to_pyagrum as to_pyagrum
+from .adapters.sklearn.estimator import Classifier as Classifier
 from .data.benchmarks import load_benchmark as load_benchmark
 from .data.dataset import Dataset as Dataset
 from .data.schema import Schema as Schema

@@ -51,7 +51,9 @@ class _Program(PackageGroup):
         return super().parse_args(ctx, args)
 
 
-def _create() -> click.Group:
+def program() -> click.Group:
+    """The command with all its subcommands."""
+
     @click.group(
         "samefold",
         cls=_Program,
@@ -59,12 +61,12 @@ def _create() -> click.Group:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     @click.version_option(package_name="samefold")
-    def program() -> None:
+    def group() -> None:
         """Compare probabilistic models of discrete data on identical folds."""
 
-    return program
+    return group
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the `samefold` command."""
-    _create()(arguments, prog_name="samefold")
+    program()(arguments, prog_name="samefold")

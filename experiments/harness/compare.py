@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, overload
 
-from samefold.data.dataset import Data, Dataset, MissingCells
+from samefold.data.dataset import Data, MissingCells
 from samefold.data.sequences import Sequences
 from samefold.errors import InputError
 from samefold.experiments.harness.collection import Comparisons
@@ -138,7 +138,7 @@ def _compare_each(data: Mapping[str, Any], models: Any, options: dict[str, Any])
 def _entries(job: Job, models: Models, stack: bool) -> list[Entry]:
     target = job.targets[0] if len(job.targets) == 1 else None
     if models is None:
-        models = default_models(isinstance(job.data, Dataset), target is not None)
+        models = default_models(job.data, target is not None)
     entries = make_entries(models, target)
     if stack:
         from samefold.native.mixtures.stack import Stack

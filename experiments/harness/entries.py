@@ -9,11 +9,22 @@ from functools import cached_property
 from typing import Any
 
 from samefold import registry
-from samefold.catalog import DEFAULT_MODELS, DEFAULT_SEQUENCE_MODELS, DEFAULT_TARGET_MODELS, MODELS
+from samefold.catalog import (
+    DEFAULT_MODELS,
+    DEFAULT_SEQUENCE_MODELS,
+    DEFAULT_TARGET_MODELS,
+    LARGE_TABLE_SPECS,
+    MODELS,
+)
+from samefold.data.dataset import Dataset
+from samefold.data.sequences import Sequences
 from samefold.errors import InputError
 from samefold.protocol import Model
 from samefold.settings import aimed_at
 from samefold.spec import parse_spec
+
+_LARGE_TABLE = 150_000
+"""Rows times states."""
 
 Models = str | Model | Sequence[str | Model] | Mapping[str, str | Model] | None
 """Names or models, or a mapping from labels to them."""
@@ -48,11 +59,14 @@ class Entry:
         return f"{re.sub(r'[^A-Za-z0-9_]+', '-', self.name)[:40]}-{digest}"
 
 
-def default_models(is_table: bool, has_target: bool) -> list[str]:
+def default_models(data: Dataset | Sequences, has_target: bool) -> list[str]:
     """The models that run when none are named, cheapest first."""
-    names = DEFAULT_MODELS if is_table else DEFAULT_SEQUENCE_MODELS
+    if isinstance(data, Sequences):
+        return list(DEFAULT_SEQUENCE_MODELS)
+    names = {*DEFAULT_MODELS, *(DEFAULT_TARGET_MODELS if has_target else ())}
+    is_large = len(data) * int(data.schema.first_state[-1]) > _LARGE_TABLE
     return [
-        name for name in MODELS if name in names or (has_target and name in DEFAULT_TARGET_MODELS)
+        LARGE_TABLE_SPECS.get(name, name) if is_large else name for name in MODELS if name in names
     ]
 
 

@@ -150,7 +150,10 @@ def posterior_study(
     for k, loo in loos.items():
         level, gap = estimate(loo.pointwise), difference(loo.pointwise, best.pointwise)
         lines[k] = {
-            **{"loo": level.mean, "se": level.se, "diff": gap.mean, "diff_se": gap.se},
+            "loo": level.mean,
+            "se": level.se,
+            "diff": gap.mean,
+            "diff_se": gap.se,
             "tie": gap.is_tie,
             "held_out": held_out.loc[str(k), "log_likelihood"],
             "r_hat": fits[k].diagnostics.r_hat,

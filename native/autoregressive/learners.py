@@ -91,7 +91,7 @@ class NeuralNetwork(_Autoregressive):
         None
     )
     dropout: Annotated[float, Meta(ge=0, le=0.9), "Share of hidden units dropped in training."] = (
-        0.25
+        0.5
     )
 
     def _strategy(self, data: Dataset) -> Strategy | None:

@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test quick lint wheel-test test-next-stack
+
+demo: $(VENV)/.installed
+	$(BIN)/python -c "import statsmodels.api as sm; sm.datasets.anes96.load_pandas().data.to_csv('$(VENV)/anes96.csv', index=False)"
+	$(BIN)/samefold compare $(VENV)/anes96.csv --columns vote,PID,selfLR,ClinLR,DoleLR,educ,TVnews,age
+
+test: $(VENV)/.installed
+	$(BIN)/pytest -n 2 --dist loadfile
+
+quick: $(VENV)/.installed
+	$(BIN)/pytest -m "not slow"
+
+# mypy cannot follow the folders' mapping to packages, so it reads a tree of links.
+lint: $(VENV)/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/links && mkdir -p build/links/samefold
+	cd build/links/samefold && ln -s ../../../core/* ../../../native ../../../adapters ../../../experiments .
+	cd build/links && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p samefold
+
+wheel-test: $(VENV)/.installed
+	PYTHON=$(abspath $(BIN))/python bash .ci/wheel-test
+
+# Python 3.12 resolves PyMC 6 and ArviZ 1, where 3.11 resolves PyMC 5 and ArviZ 0.23.
+test-next-stack: .venv-3.12/.installed
+	.venv-3.12/bin/pytest -m posterior
+
+$(VENV)/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet -c constraints.txt -e ".[dev]"
+	touch $@
+
+.venv-3.12/.installed: pyproject.toml
+	PYENV_VERSION=$$(pyenv latest 3.12 2>/dev/null) python3.12 -m venv .venv-3.12
+	.venv-3.12/bin/pip install --quiet -e ".[pymc,test]"
+	touch $@

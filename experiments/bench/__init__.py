@@ -1,0 +1,1 @@
+"""Timing each feature beside its peer, in one run."""

@@ -1,0 +1,1 @@
+"""One module per suite. Each has `races(inputs)`, and its docstring says what is timed."""
