@@ -7,6 +7,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+LANES = 8
+
 _WORD = ir.IntType(64)
 
 
@@ -75,6 +77,42 @@ def add_bit_counts(_context: Any, words: Any, stride: Any, word: Any, rows: Any,
         return context.get_dummy_value()
 
     return types.void(words, types.int64, types.int64, rows, out), generate
+
+
+def _doubles(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    address = _address(context, builder, array_type, array, offset)
+    return builder.bitcast(address, ir.VectorType(ir.DoubleType(), LANES).as_pointer())
+
+
+@intrinsic
+def exchange_lines(
+    _context: Any, table: Any, stride: Any, lines: Any, start: Any, vector: Any, gather: Any
+) -> Any:
+    """Over `LANES` places from `start`: add the chosen lines of `table` to `vector`, or the reverse.
+
+    A plain loop this short would not vectorise. `table` is contiguous float64 with `stride` places
+    per line, and `lines` is int32.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        table_type, _, lines_type, _, vector_type, _ = signature.args
+        chosen = context.make_array(lines_type)(context, builder, args[2])
+        own = _doubles(context, builder, vector_type, args[4], args[3])
+        held = cgutils.alloca_once_value(builder, builder.load(own, align=8))
+        with cgutils.for_range(builder, chosen.nitems) as loop:
+            line = builder.sext(builder.load(builder.gep(chosen.data, [loop.index])), _WORD)
+            offset = builder.add(builder.mul(line, args[1]), args[3])
+            theirs = _doubles(context, builder, table_type, args[0], offset)
+            total = builder.fadd(builder.load(held), builder.load(theirs, align=8))
+            with builder.if_else(args[5]) as (gathering, scattering):
+                with gathering:
+                    builder.store(total, held)
+                with scattering:
+                    builder.store(total, theirs, align=8)
+        builder.store(builder.load(held), own, align=8)
+        return context.get_dummy_value()
+
+    return types.void(table, types.int64, lines, types.int64, vector, types.boolean), generate
 
 
 @intrinsic

@@ -4,8 +4,11 @@ Kernels release the GIL, so plain threads serve. Numba's own thread pools are av
 they abort the process after a fork, or when two threads call them at once.
 """
 
+import os
+from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from itertools import pairwise
 from typing import TypeVar
 
@@ -14,7 +17,7 @@ from samefold.threads import thread_count, thread_limit
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-WORK_PER_THREAD = 1_500_000
+WORK_PER_THREAD = 500_000
 """Roughly the processor cycles that repay starting a thread."""
 
 
@@ -31,14 +34,32 @@ def thread_map(
     threads = min(len(items), threads_for(min(work, 1e18)))
     if threads <= 1:
         return [function(item) for item in items]
-    share = max(1, thread_count() // threads)
+    share, waiting, results = max(1, thread_count() // threads), enumerate(items), {}
 
-    def call(item: Item) -> Result:
-        with thread_limit(share):
-            return function(item)
+    def work_through() -> None:
+        try:
+            with thread_limit(share):
+                for place, item in waiting:
+                    results[place] = function(item)
+        finally:
+            # After an error or an interrupt, the other threads start nothing more.
+            deque(waiting, maxlen=0)
 
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(call, items))
+    helpers = [_pool().submit(work_through) for _ in range(threads - 1)]
+    work_through()
+    for helper in helpers:
+        helper.result()
+    return [results[place] for place in range(len(items))]
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    """Threads are made on demand and kept. The cap is never met, so nested calls cannot starve."""
+    return ThreadPoolExecutor(4096, "samefold")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 def over_ranges(function: Callable[[int, int], object], size: int, work: float) -> None:

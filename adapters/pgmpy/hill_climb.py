@@ -28,7 +28,7 @@ class HillClimb(PgmpyLearner):
 
         require_narrow(data.schema, 1000, "pgmpy's search")
         edges = []
-        if len(data.schema) > 1:
+        if len(data.schema) > 1 and len(data) > 1:
             search = HillClimbSearch(
                 scoring_method=structure_score(data, self.score, self.ess),
                 tabu_length=0,

@@ -76,7 +76,12 @@ def small_integers(frame: pd.DataFrame) -> Codes | None:
     if not all(isinstance(kind, np.dtype) and kind.kind in "iu" for kind in set(frame.dtypes)):
         return None
     values = frame.to_numpy()
-    if not values.size or values.min() < -_SMALL_INTEGER or values.max() > _SMALL_INTEGER:
+    if values.dtype.kind not in "iu" or not values.size:
+        return None
+    # One pass settles the usual case, in which nothing is negative.
+    if not 0 <= np.bitwise_or.reduce(values, axis=None) < _SMALL_INTEGER and (
+        values.min() < -_SMALL_INTEGER or values.max() > _SMALL_INTEGER
+    ):
         return None
     return np.ascontiguousarray(values.astype(np.int16).T)
 
@@ -89,7 +94,8 @@ def infer_integers(names: list[Hashable], columns: Codes) -> list[Variable]:
         if low:
             column -= low
         states = list(range(low, high + 1))
-        if len(states) > 2 and not (seen := np.bincount(column) > 0).all():
+        surely_all = len(states) <= 2 or np.bincount(column[:2048], minlength=len(states)).all()
+        if not (surely_all or (seen := np.bincount(column) > 0).all()):
             states = (np.flatnonzero(seen) + low).tolist()
             column[:] = (np.cumsum(seen) - 1)[column]
         variables.append(Variable(name, tuple(states)))

@@ -46,7 +46,7 @@ def has_header(columns: list[Cells], source_name: str) -> bool:
     evidence = [_log_odds(cells.take(rows)) for cells in columns]
     odds = _ODDS_FOR_A_HEADER + sum(evidence)
     counts_up = any(first == [str(i + base) for i in range(len(first))] for base in (0, 1))
-    if counts_up and max(evidence) > 0:
+    if counts_up and not all((c.codes[rows[1:]] == c.codes[0]).any() for c in columns):
         return True
     if len(set(named)) < len(named):
         odds += log(_COINCIDENCE)

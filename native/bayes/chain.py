@@ -12,8 +12,8 @@ from samefold.posterior.draws import MixtureDraws, Point, safe_log, softmax_with
 
 MAX_INDICATORS = 2**30
 _MOST_HAMILTONIAN_PARAMETERS = 1000
-_WINDOWS = 0.1, 0.15, 0.25, 0.5
-_SLOW_MIXING = 0.5
+_WINDOWS = 0.3, 0.1, 0.2, 0.4
+_SLOW_MIXING = 0.6
 _ACCEPTANCE = 0.8
 _TRAJECTORY_TIME = 1.8
 _MOST_STEPS = 40
@@ -67,13 +67,23 @@ class Sampler:
             _advance(target, position, space, dynamics, step, adapt, rng, positions, stats)
             return positions, stats
 
-        for share in _WINDOWS:
-            recent, _ = advance(max(2, round(share * tune)), True)
-            wanted = dynamics.scale.size or _autocorrelation(recent) > _SLOW_MIXING
-            if wanted and share != _WINDOWS[-1] and k > 1 and size <= _MOST_HAMILTONIAN_PARAMETERS:
-                dynamics = dynamics._replace(
-                    scale=self._scale(recent[len(recent) // 2 :].mean(0), space)
-                )
+        def tuned(share: float) -> Floats:
+            """The later half of one window of warm-up."""
+            return advance(2 * (count := max(2, round(share * tune / 2))), True)[0][count:]
+
+        recent = tuned(_WINDOWS[0])
+        correlation = _autocorrelation(recent)
+        if correlation > _SLOW_MIXING and k > 1 and size <= _MOST_HAMILTONIAN_PARAMETERS:
+            # A trajectory must not cost more than the sweeps that it saves.
+            worthwhile_steps = min(_MOST_STEPS, 2 * (1 + correlation) / (1 - correlation))
+            for share in _WINDOWS[1:]:
+                if _TRAJECTORY_TIME / step[0] <= worthwhile_steps:
+                    dynamics = dynamics._replace(scale=self._scale(recent.mean(axis=0), space))
+                else:
+                    dynamics = dynamics._replace(scale=np.empty((0, 0)))
+                recent = tuned(share)
+        else:
+            tuned(sum(_WINDOWS[1:]))
         positions, stats = advance(draws, False)
         weights, profiles = self._probabilities(positions)
         named = {
@@ -125,10 +135,10 @@ class Sampler:
 
 
 def _autocorrelation(positions: Floats) -> float:
-    """The largest lag-one autocorrelation, less what chance would give among this many."""
+    """The largest lag-one autocorrelation, and at most 0.99."""
     centred = (positions - positions.mean(axis=0)).reshape(len(positions), -1)
     lagged = (centred[1:] * centred[:-1]).sum(axis=0) / ((centred**2).sum(axis=0) + 1e-300)
-    return float(lagged.max() - 1 / np.sqrt(len(positions)))
+    return min(0.99, float(lagged.max()))
 
 
 @allocating_kernel

@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 
 from samefold.data.schema import Floats, Ints, Schema
 from samefold.native.counting.indicators import Words, set_positions
-from samefold.native.jit import vector_kernel
+from samefold.native.intrinsics import LANES, exchange_lines
+from samefold.native.jit import kernel
 from samefold.native.mixtures.em import column_sums, expect
 from samefold.native.mixtures.rows import SparseRows
 from samefold.native.parallel import over_ranges, thread_map
@@ -38,9 +39,9 @@ class Classes:
         size = max(_ROWS_PER_PART, len(bits) // 8 + 1)
 
         def count_part(start: int) -> Floats:
-            sums = np.zeros((len(layout.owner), shares.shape[1]))
-            _add_shares(bits[start : start + size], shares[start:], _positions(len(sums)), sums)
-            return sums
+            sums = _padded(np.zeros((len(layout.owner), shares.shape[1])))
+            _exchange(bits[start : start + size], sums, shares[start:], None)
+            return sums[:, : shares.shape[1]]
 
         # The parts depend on the rows alone, so the sum is the same on any number of threads.
         features = np.sum(thread_map(count_part, range(0, len(bits), size), self._work(shares)), 0)
@@ -59,9 +60,9 @@ class Classes:
         logs = np.maximum(logs, LOG_OF_ZERO)
         references = logs[self.reference_states]
         changes, base = logs[self.feature_states] - references[rows.layout.owner], references.sum(0)
-        out = np.empty((len(rows.bits), len(base)))
+        out, table = np.empty((len(rows.bits), len(base))), _padded(changes)
         over_ranges(
-            lambda a, b: _score(rows.bits[a:b], base, changes, _positions(len(changes)), out[a:b]),
+            lambda a, b: _exchange(rows.bits[a:b], table, out[a:b], base),
             len(out),
             self._work(out),
         )
@@ -89,32 +90,37 @@ class Classes:
         return np.divide(counts, totals, out=uniform.copy(), where=totals > 0)
 
     def _work(self, by_row: Floats) -> float:
-        return len(by_row) * (10 + by_row.shape[1] / 2) * (4 + len(self._sizes) ** 0.5)
+        return len(by_row) * (8 + by_row.shape[1] / 2) * (6 + len(self._sizes) ** 0.5)
 
 
-def _positions(features: int) -> NDArray[np.int32]:
-    return np.empty(features, dtype=np.int32)
+def _padded(values: Floats) -> Floats:
+    """A copy whose last axis is a whole number of vectors."""
+    out = np.zeros((*values.shape[:-1], -(-values.shape[-1] // LANES) * LANES))
+    out[..., : values.shape[-1]] = values
+    return out
 
 
-@vector_kernel
-def _add_shares(bits: Words, shares: Floats, present: NDArray[np.int32], sums: Floats) -> None:
-    for row in range(len(bits)):
-        share = shares[row]
-        for index in range(set_positions(bits[row], present)):
-            line = sums[np.uint32(present[index])]
-            for component in range(len(line)):
-                line[component] += share[component]
+def _exchange(bits: Words, table: Floats, by_row: Floats, base: Floats | None) -> None:
+    """Set each row to `base` plus its features' lines of `table`; with none, add it to those."""
+    present, line = np.empty(len(table), dtype=np.int32), np.zeros(table.shape[1])
+    _exchange_rows(bits, table, by_row, line if base is None else base, base is not None, present, line)
 
 
-@vector_kernel
-def _score(
-    bits: Words, base: Floats, changes: Floats, present: NDArray[np.int32], out: Floats
+@kernel
+def _exchange_rows(
+    bits: Words,
+    table: Floats,
+    by_row: Floats,
+    base: Floats,
+    gather: bool,
+    present: NDArray[np.int32],
+    line: Floats,
 ) -> None:
     for row in range(len(bits)):
-        line = out[row]
-        for component in range(len(base)):
-            line[component] = base[component]
-        for index in range(set_positions(bits[row], present)):
-            change = changes[np.uint32(present[index])]
-            for component in range(len(base)):
-                line[component] += change[component]
+        features, own = present[: set_positions(bits[row], present)], by_row[row]
+        for component in range(len(own)):
+            line[component] = base[component] if gather else own[component]
+        for start in range(0, len(line), LANES):
+            exchange_lines(table, len(line), features, start, line, gather)
+        for component in range(len(own) if gather else 0):
+            own[component] = line[component]

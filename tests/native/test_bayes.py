@@ -18,7 +18,7 @@ pytestmark = pytest.mark.posterior
 
 @pytest.fixture(params=["gibbs", "with trajectories"])
 def both_moves(request, monkeypatch):
-    monkeypatch.setattr(chain, "_SLOW_MIXING", np.inf if request.param == "gibbs" else -np.inf)
+    monkeypatch.setattr(chain, "_autocorrelation", lambda draws: 0.99 * (request.param != "gibbs"))
 
 
 @pytest.mark.parametrize(("trials", "chance"), [(13, 0.3), (40, 0.9), (5000, 0.2), (10**6, 1e-5)])

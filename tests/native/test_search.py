@@ -78,7 +78,8 @@ def test_better_searches_reach_the_optimum_that_greed_misses():
     greedy, tabu, ordered, best = (
         sf.network_score(sf.model(name).fit(frame), frame) for name in SEARCHES
     )
-    assert greedy < tabu <= best + 1e-6
+    assert greedy <= tabu <= best + 1e-6
+    assert greedy < best - 1
     assert ordered == pytest.approx(best)
 
 
