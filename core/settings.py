@@ -37,7 +37,7 @@ class Settings:
     """A frozen dataclass whose fields are checked against, and converted to, their types."""
 
     def __post_init__(self) -> None:
-        for name, hint in _hints(type(self)).items():
+        for name, hint in _hints(type(self)).items():  # type: ignore[arg-type]
             object.__setattr__(self, name, _converted(name, getattr(self, name), hint))
 
 

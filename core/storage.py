@@ -40,7 +40,8 @@ def write_text(path: Path, text: str) -> None:
 def write_archive(path: Path, header: Any, arrays: Mapping[str, np.ndarray]) -> None:
     """An .npz file of arrays and a JSON header. Nothing in it is pickled."""
     content: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
-    write_atomically(path, lambda file: np.savez(file, **content, **arrays))
+    content |= arrays
+    write_atomically(path, lambda file: np.savez(file, **content))
 
 
 def read_archive(path: Path) -> tuple[Any, dict[str, np.ndarray]]:

@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-LANES = 8
+LANES = 16
 
 _WORD = ir.IntType(64)
 
@@ -88,7 +88,7 @@ def _doubles(context: Any, builder: Any, array_type: Any, array: Any, offset: An
 def exchange_lines(
     _context: Any, table: Any, stride: Any, lines: Any, start: Any, vector: Any, gather: Any
 ) -> Any:
-    """Over `LANES` places from `start`: add the chosen lines of `table` to `vector`, or the reverse.
+    """Over `LANES` places from `start`: add chosen lines of `table` to `vector`, or the reverse.
 
     A plain loop this short would not vectorise. `table` is contiguous float64 with `stride` places
     per line, and `lines` is int32.

@@ -10,12 +10,17 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 from platformdirs import user_cache_dir
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = __name__.rpartition(".")[0]
+
+
+int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+"""Widens a value in a kernel, so that a callee is not compiled again for a literal or a short."""
 
 
 def kernel(function: Function) -> Function:

@@ -16,7 +16,7 @@ class NativeLearner(Learner[FittedT]):
 
     def prepare(self, schema: Schema) -> None:
         """Load the kernels by fitting and scoring a tiny table."""
-        codes = np.random.default_rng(0).integers(2, size=(3, 24))
+        codes = np.random.default_rng(0).integers(2, size=(3, 24)).astype(np.int16)
         codes[1] = codes[0]
         tiny = Dataset(Schema.from_states(dict.fromkeys(range(3), (0, 1))), codes)
         self._rehearsal().fit(tiny).log_prob(tiny)

@@ -80,7 +80,7 @@ def _expected_gains(tried: Floats, scores: Floats, candidates: Floats) -> Floats
     """Expected improvement in nats. The process sees the log of the distance from the best score,
     so that a few dreadful settings do not flatten the differences among the good ones."""
     import torch
-    from botorch.acquisition import LogExpectedImprovement
+    from botorch.acquisition.analytic import LogExpectedImprovement
     from botorch.fit import fit_gpytorch_mll
     from botorch.models import SingleTaskGP
     from gpytorch.mlls import ExactMarginalLogLikelihood

@@ -96,7 +96,7 @@ class PgmpyNetwork(InferringNetwork):
 
     def _joint(self, evidence: dict[int, int], targets: tuple[int, ...]) -> Floats:
         # pgmpy gives only conditionals, so the evidence's own probability is a chain of them.
-        probability, known = 1.0, {}
+        probability, known = 1.0, dict[int, int]()
         for position, code in evidence.items():
             if probability:
                 probability *= self._conditional((position,), known)[code]

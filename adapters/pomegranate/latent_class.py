@@ -7,6 +7,7 @@ import numpy as np
 
 from samefold.adapters.pomegranate.bridge import PomegranateLearner, normalised
 from samefold.data.dataset import Data, Dataset
+from samefold.data.schema import Floats
 from samefold.posterior.draws import MixtureDraws, Point, prior_draws
 from samefold.posterior.predictive import ClassMixture
 from samefold.settings import Alpha, MaxIter, PositiveInt, Tolerance
@@ -40,7 +41,7 @@ class LatentClass(PomegranateLearner[ClassMixture]):
         pseudo_counts = torch.from_numpy((self.alpha * real).astype(np.float32))
 
         class Smoothed(Categorical):
-            """Columns share one state count, so `pseudocount` would feed states that do not exist."""
+            """Columns share one state count, so `pseudocount` would feed absent states."""
 
             def from_summaries(self) -> None:
                 self._xw_sum += pseudo_counts
@@ -48,7 +49,8 @@ class LatentClass(PomegranateLearner[ClassMixture]):
                 super().from_summaries()
 
         classes = [Smoothed(torch.from_numpy(own)) for own in padded]
-        rows, weights = torch.from_numpy(dataset.codes.astype(np.int64)), np.ones(1)
+        rows = torch.from_numpy(dataset.codes.astype(np.int64))
+        weights: Floats = np.ones(1)
         if len(classes) == 1:
             classes[0].fit(rows)
         else:

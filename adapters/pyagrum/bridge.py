@@ -69,7 +69,8 @@ def fit_tables(data: Dataset, parents: Parents, alpha: float, learner: Any) -> N
 
     require_small_tables(data.schema, parents)
     ids = {position: node for node, position in enumerate(varying_columns(data.schema))}
-    tables, graph = [np.ones(shape) for shape in table_shapes(data.schema, parents)], pyagrum.DAG()
+    tables: list[Floats] = [np.ones(shape) for shape in table_shapes(data.schema, parents)]
+    graph = pyagrum.DAG()
     graph.addNodes(len(ids))
     for child, node in ids.items():
         for parent in ids.keys() & parents[child]:

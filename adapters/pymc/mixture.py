@@ -74,8 +74,8 @@ def _compile(sizes: tuple[int, ...], k: int, alpha: float, concentration: float)
     """The compiled model with room for any rows, or None if it has no free parameter."""
     import nutpie
     import pymc as pm
-    import pytensor
     import pytensor.tensor as pt
+    from pytensor.configdefaults import config
 
     groups = _state_groups(sizes)
     if k == 1 and not groups:
@@ -94,7 +94,7 @@ def _compile(sizes: tuple[int, ...], k: int, alpha: float, concentration: float)
             by_row = pt.logsumexp(by_class, axis=1)
             pm.Potential("likelihood", pt.sum(pm.Data("counts", np.zeros(2)) * by_row))
     # nutpie compiles through Numba; PyTensor's C backend would spend a minute on helpers.
-    with pytensor.config.change_flags(cxx=""), warnings.catch_warnings():
+    with config.change_flags(cxx=""), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
         return nutpie.compile_pymc_model(model, freeze_model=False)
 

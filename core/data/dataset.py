@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -183,7 +183,7 @@ class Dataset:
         return digest.hexdigest()
 
 
-Data = Dataset | pd.DataFrame
+Data: TypeAlias = Dataset | pd.DataFrame
 
 
 def as_dataset(data: Data) -> Dataset:

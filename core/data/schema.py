@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from samefold.data.spelling import case_free, trimmed
+from samefold.data.spelling import case_free, folded, trimmed
 from samefold.errors import InputError, LimitError, listing, suggestion
 from samefold.limits import MAX_COLUMNS, MAX_STATES
 
 Codes = NDArray[np.int16]
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]
+"""Always float64; NumPy's own annotations lose the width in arithmetic."""
 Ints = NDArray[np.int64]
 
 MISSING = "?"
@@ -76,20 +77,22 @@ class Variable:
     @cached_property
     def _codes(self) -> dict[Hashable, int]:
         # Text and numbers stand for each other, so "2" typed in a shell finds the state 2.
-        spelled = {_spelling(state): code for code, state in enumerate(self.states)}
+        spelled: dict[Hashable, int] = {
+            _spelling(state): code for code, state in enumerate(self.states)
+        }
         return {**spelled, **{state: code for code, state in enumerate(self.states)}}
 
     @cached_property
     def _codes_by_word(self) -> dict[str, int]:
         texts = {state: code for code, state in enumerate(self.states) if isinstance(state, str)}
         words = case_free(texts)
-        return {text.casefold(): code for text, code in texts.items() if text.casefold() in words}
+        return {folded(text): code for text, code in texts.items() if folded(text) in words}
 
     def _find(self, value: Any) -> int | None:
         code = self._codes.get(value, self._codes.get(_spelling(value)))
         if code is None and self.lenient and isinstance(value, str):
             text = trimmed(value)
-            return self._codes.get(text, self._codes_by_word.get(text.casefold()))
+            return self._codes.get(text, self._codes_by_word.get(folded(text)))
         return code
 
     @property

@@ -1,6 +1,6 @@
 """Posteriors as labelled xarray groups, in the layout that ArviZ reads."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -99,7 +99,7 @@ def data_groups(
     }
 
 
-def group(variables: dict[str, tuple[Sequence[str], np.ndarray]], **coords: Any) -> Any:
+def group(variables: Mapping[str, tuple[Sequence[str], np.ndarray]], **coords: Any) -> Any:
     """An xarray Dataset whose unlabelled dimensions count from 0."""
     require("arviz")
     import xarray

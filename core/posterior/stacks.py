@@ -47,7 +47,7 @@ def leave_one_out(data: Dataset, draws: MixtureDraws) -> LeaveOneOut:
     log-likelihood would leave out whole patterns. Callers judge the Pareto shapes.
     """
     rows, chains = distinct_rows(data.columns), ("chain", "draw")
-    step = pointwise_step(*draws.weights.shape[:2], len(rows.counts))
+    step = pointwise_step(draws.weights.shape[0], draws.weights.shape[1], len(rows.counts))
     pointwise = draws.thinned(step).log_likelihood(data.schema, rows.columns)
     groups = {
         "posterior": group({"log_likelihood": (chains, pointwise @ rows.counts)}),

@@ -10,7 +10,7 @@ import pandas as pd
 
 from samefold.data.binning import MOST_UNBINNED_VALUES
 from samefold.data.schema import MISSING, ordered_states
-from samefold.data.spelling import case_free
+from samefold.data.spelling import case_free, folded
 from samefold.errors import listing
 from samefold.limits import MAX_STATES
 from samefold.reading.cells import Cells
@@ -76,15 +76,15 @@ def _spellings(name: str, counts: dict[str, int]) -> tuple[dict[str, str], list[
     """Each text's state: the commonest spelling of a word, or itself."""
     groups = defaultdict(list)
     for text in sorted(counts, key=lambda text: (-counts[text], text)):
-        groups[text.casefold()].append(text)
+        groups[folded(text)].append(text)
     states, notes = {text: text for text in counts}, []
-    clashes = {folded: texts for folded, texts in groups.items() if len(texts) > 1}
+    clashes = {form: texts for form, texts in groups.items() if len(texts) > 1}
     words = case_free(counts) if clashes else set()
-    if merged := [texts for folded, texts in clashes.items() if folded in words]:
+    if merged := [texts for form, texts in clashes.items() if form in words]:
         states |= {text: texts[0] for texts in merged for text in texts}
         notes.append(f"In {name!r}, these are one state each: {listing(map('/'.join, merged), 4)}.")
-    if apart := [texts for folded, texts in clashes.items() if folded not in words]:
+    if apart := [texts for form, texts in clashes.items() if form not in words]:
         notes.append(
-            f"In {name!r}, letter case keeps these apart: {listing(map('/'.join, apart), 4)}."
+            f"In {name!r}, spelling keeps these apart: {listing(map('/'.join, apart), 4)}."
         )
     return states, notes

@@ -11,7 +11,7 @@ import pandas as pd
 from samefold.errors import InputError, listing, suggestion
 from samefold.reading.cells import Cells, RawTable
 from samefold.reading.delimited import read_cells, separator_name
-from samefold.reading.header import has_header, title_rows
+from samefold.reading.header import has_header, refuse_footer, refuse_units, title_rows
 from samefold.reading.source import Source
 
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -145,7 +145,8 @@ def _from_grid(
         # Where every name is also a value of other rows, a row equal to the header is data.
         if count and not all(c.equal_to(text).any() for c, text in zip(rest, first, strict=True)):
             columns, repeats = rest, count
-    _refuse_footer(source, columns)
+    refuse_units(columns, source.name)
+    refuse_footer(columns, source.name)
 
     naming = (
         "the first row names the columns" if header else "no header, so columns are x1, x2, ..."
@@ -169,18 +170,3 @@ def _without_rows(columns: list[Cells], texts: list[str]) -> tuple[list[Cells], 
         if not matches.any():
             return columns, 0
     return [cells.take(~matches) for cells in columns], int(matches.sum())
-
-
-def _refuse_footer(source: Source, columns: list[Cells]) -> None:
-    """A last row with a label of its own, above blanks that no other row has, is no observation."""
-    if len(columns) < 3 or len(columns[0].codes) < 10:
-        return
-    label = columns[0].texts[columns[0].codes[-1]]
-    lone_blanks = sum(
-        not cells.texts[cells.codes[-1]] and not cells.equal_to("")[:-3].any() for cells in columns
-    )
-    is_total = label.casefold().rstrip(":") in ("total", "totals", "sum", "grand total")
-    if columns[0].equal_to(label).sum() == 1 and (is_total or 2 * lone_blanks > len(columns)):
-        raise InputError(
-            f"The last row of {source.name} ({label!r}) looks like a footer, not data. Remove it."
-        )

@@ -1,4 +1,4 @@
-"""Finding where a table starts, and whether its first row holds names."""
+"""Finding where a table starts and ends, and whether its first row holds names."""
 
 from math import log
 
@@ -56,6 +56,39 @@ def has_header(columns: list[Cells], source_name: str) -> bool:
             "data. Set `header` (on the command line, --header or --no-header)."
         )
     return odds > 0
+
+
+def refuse_units(columns: list[Cells], source_name: str) -> None:
+    """A first row with words above several columns of nothing but numbers is no observation."""
+    units = []
+    for cells in columns if len(columns[0].codes) >= 10 else ():
+        first = cells.texts[cells.codes[0]]
+        if first in ("", "?") or is_number(first) or not is_number(cells.texts[cells.codes[-1]]):
+            continue
+        if all(
+            is_number(text) or text in ("", "?") for text in cells.take(slice(1, None)).counts()
+        ):
+            units.append(first)
+    if len(units) >= 2:
+        raise InputError(
+            f"The first row of data in {source_name} ({listing(units)}) looks like units or a "
+            "second header. Remove it."
+        )
+
+
+def refuse_footer(columns: list[Cells], source_name: str) -> None:
+    """A last row with a label of its own, above blanks that no other row has, is no observation."""
+    if len(columns) < 3 or len(columns[0].codes) < 10:
+        return
+    label = columns[0].texts[columns[0].codes[-1]]
+    lone_blanks = sum(
+        not cells.texts[cells.codes[-1]] and not cells.equal_to("")[:-3].any() for cells in columns
+    )
+    is_total = label.casefold().rstrip(":") in ("total", "totals", "sum", "grand total")
+    if columns[0].equal_to(label).sum() == 1 and (is_total or 2 * lone_blanks > len(columns)):
+        raise InputError(
+            f"The last row of {source_name} ({label!r}) looks like a footer, not data. Remove it."
+        )
 
 
 def _log_odds(cells: Cells) -> float:

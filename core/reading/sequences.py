@@ -71,8 +71,7 @@ def _from_events(events: pd.DataFrame, owner: str, position: str, symbol: str) -
             raise InputError(f"Column {position!r} must hold numbers or ISO dates.") from None
     keys = pd.DataFrame({"owner": pd.factorize(events[owner])[0], "place": places})
     for row in np.flatnonzero(keys.duplicated())[:1]:
-        raise InputError(
-            f"Sequence {events[owner].iloc[row]!r} has two events at {events[position].iloc[row]!r}."
-        )
+        name, place = events[[owner, position]].iloc[row]
+        raise InputError(f"Sequence {name} has two events at position {place}.")
     order = keys.sort_values(["owner", "place"]).index
     return Sequences.from_flat(events[symbol].loc[order], np.bincount(keys["owner"]))

@@ -139,7 +139,7 @@ class _TypedTable:
 
         notes = [*self.notes, f"{len(data):,} rows; {len(names):,} columns are modelled."]
         notes += [f"Left out {n!r}: {why}." for n, why in left_out.items() if why != _UNASKED]
-        notes += [f"Binned {n!r}: {listing(schema[n].states, 6)}." for n in bins]
+        notes += [f"Binned {n!r}: {listing(schema[n].states, 12)}." for n in bins]
         notes += chain.from_iterable(self.spelling_notes[name] for name in names)
         if blanks := sum(int(np.sum(self.frame[name].array.codes < 0)) for name in names):
             fate = f"are the state {MISSING!r}" if options.missing == "state" else "are summed out"

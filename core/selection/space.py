@@ -13,7 +13,7 @@ from samefold.selection.strategies import Evaluate, Grid
 
 @dataclass(frozen=True)
 class Range:
-    """The numbers from `low` to `high`: whole ones if both ends are ints, on a log scale if `log`."""
+    """From `low` to `high`: whole numbers if both ends are ints, on a log scale if `log`."""
 
     low: float
     high: float

@@ -28,7 +28,7 @@ class Line:
 
 
 def judge(quantity: Quantity, library: str, data: Dataset) -> Line:
-    """The referee's value alone decides who deviates. Native code is judged even with no library."""
+    """The referee alone decides who deviates. Native code is judged even with no library."""
     right = np.ravel(np.asarray(quantity.referee(sample_of(data), data), dtype=np.float64))
     if not right.size:
         return Line(np.nan, np.nan, np.nan, np.nan, Verdict.SKIPPED, "It needs two columns.")
@@ -67,7 +67,7 @@ class _Side:
                 warnings.simplefilter("ignore")
                 reading = read()
             self.values[:] = np.ravel(reading.values).reshape(right.shape)
-            self.allowed, self.witness = self.allowed + reading.error, reading.witness  # type: ignore[operator]
+            self.allowed, self.witness = self.allowed + reading.error, reading.witness
         except (MissingBackendError, UnsupportedError) as error:
             self.note, self.stood_aside = str(error), True
         except Exception as error:

@@ -78,7 +78,7 @@ def sample_of(data: Dataset) -> Sample:
 def leading(
     data: Dataset, columns: int, joint_states: float = np.inf, rows: int | None = None
 ) -> Dataset:
-    """The first columns, as many as keep within a number of joint states, and evenly spaced rows."""
+    """The first columns, within a number of joint states, and evenly spaced rows."""
     sizes = data.schema.cardinalities.tolist()
     count = max(
         [1] + [n for n in range(1, min(columns, len(sizes)) + 1) if prod(sizes[:n]) <= joint_states]

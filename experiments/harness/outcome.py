@@ -1,6 +1,6 @@
 """What one fit on one fold produced."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from samefold.data.schema import Floats
@@ -71,6 +71,11 @@ class Outcome:
     def ended(cls, status: Status, note: str, limit: float | None = None) -> "Outcome":
         """A fit that gave no scores."""
         return cls(FitRecord(status, note, limit=limit))
+
+    def after(self, prepared: "Outcome") -> "Outcome":
+        """This outcome with the time of the preparation before it."""
+        seconds = prepared.record.prepare_seconds
+        return replace(self, record=replace(self.record, prepare_seconds=seconds))
 
     @property
     def is_ok(self) -> bool:

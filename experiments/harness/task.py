@@ -81,7 +81,8 @@ def _describe(fitted: Any) -> FitRecord:
     edges, diagnostics = None, {}
     if isinstance(network, Network):
         edges = tuple((int(p), child) for child, own in enumerate(network.parents) for p in own)
-    if hasattr(found := getattr(fitted, "diagnostics", None), "r_hat"):
+    found: Any = getattr(fitted, "diagnostics", None)
+    if hasattr(found, "r_hat"):
         diagnostics = {"r_hat": found.r_hat, "ess": found.ess, "divergences": found.divergences}
     return FitRecord(
         Status.OK,
@@ -102,7 +103,7 @@ def _with_metrics(record: FitRecord, fitted: Any, test: Dataset, job: Job) -> Fi
         record = replace(record, predictions=prediction_totals(distribution, test, job.targets))
         missed = "KL"
         counts = divergence.state_pair_counts(test)
-        tables = divergence.conditional_tables(distribution)
+        tables = divergence.conditional_tables(distribution, job.targets)
         totals = divergence.divergence_totals(test.schema, counts, tables, job.targets)
         return replace(record, divergence=totals)
     except SamefoldError as error:

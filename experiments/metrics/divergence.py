@@ -10,6 +10,9 @@ from samefold.data.distinct import one_hot
 from samefold.data.schema import Floats, Schema
 from samefold.distribution import Distribution
 from samefold.limits import require_cells
+from samefold.native.fitted import FittedNetwork
+from samefold.network import Network
+from samefold.triangulation import require_tractable
 
 _ROWS_PER_BLOCK = 4096
 
@@ -25,16 +28,28 @@ def state_pair_counts(data: Dataset) -> Floats:
     return counts
 
 
-def conditional_tables(fitted: Distribution) -> Floats:
-    """P(state | one other state), indexed [given, state]; 0 where the given is impossible."""
+def conditional_tables(fitted: Distribution, targets: Sequence[Hashable]) -> Floats:
+    """P(state | one other state), indexed [given, state], for the states of the targets.
+
+    Lines whose given state is impossible are 0. Every backend's network is measured by the same
+    exact engine, so that the metric tells of its tables and not of its library's inference.
+    """
     schema = fitted.schema
+    if isinstance(network := getattr(fitted, "network", None), Network):
+        require_tractable(schema, network.parents)
+        fitted = FittedNetwork(network)
     owners = _owners(schema)
     single = np.full((len(schema), len(owners)), -1)
     single[owners, np.arange(len(owners))] = np.arange(len(owners)) - schema.first_state[owners]
     evidence = Dataset(schema, single)
     possible = np.flatnonzero(fitted.log_evidence(evidence) > -np.inf)
     tables = np.zeros((len(owners), len(owners)))
-    tables[possible] = fitted.posteriors(evidence.take(possible)).to_numpy()
+    if len(targets) == len(schema):
+        tables[possible] = fitted.posteriors(evidence.take(possible)).to_numpy()
+        return tables
+    for target in targets:
+        states = np.flatnonzero(owners == schema.position(target))
+        tables[np.ix_(possible, states)] = fitted.predict_proba(evidence.take(possible), target)
     return tables
 
 

@@ -42,7 +42,7 @@ def comparison_document(result: "Comparison") -> Document:
     }
     blocks: list[Block] = []
     for heading, content in sections.items():
-        if section := list(content):  # type: ignore[call-overload]
+        if section := list(content):
             blocks += [Heading(heading), *section]
     return Document("Model comparison", result.verdict, blocks)
 
@@ -72,7 +72,7 @@ def _calibration(result: "Comparison") -> Iterator[Block]:
 
 
 def _networks(result: "Comparison") -> Iterator[Block]:
-    names, seen = result.design.schema.names, []
+    names, seen = result.design.schema.names, list[object]()
     for label in result.ranked.index:
         edges = result.edges(label)
         if not edges or set(edges) in seen or len(seen) == _MOST_NETWORKS:

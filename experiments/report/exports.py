@@ -87,7 +87,7 @@ def to_markdown(frame: pd.DataFrame) -> str:
 def to_latex(frame: pd.DataFrame) -> str:
     """A `tabular` that needs no package."""
     header, rows, numeric = text_grid(frame)
-    escapes = str.maketrans(_LATEX)  # type: ignore[arg-type]
+    escapes = str.maketrans(_LATEX)
     first, *body = (
         " & ".join(c.translate(escapes) for c in row) + r" \\" for row in [header, *rows]
     )

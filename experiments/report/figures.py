@@ -17,7 +17,7 @@ BLUE, ORANGE, GREEN, RED, PURPLE, GREY = (
     "#1f6fb2",
     "#e69f00",
     "#009e73",
-    "#d55e00",
+    "#c81d4e",
     "#8e5bb5",
     "#8792a0",
 )

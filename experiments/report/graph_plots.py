@@ -23,7 +23,7 @@ def draw_graph(
     nodes: Sequence[Hashable],
     edges: Sequence[Edge],
     kinds: Mapping[Edge, str] | None = None,
-    styles: Mapping[str, tuple[str, str]] | None = None,
+    styles: Mapping[str, tuple[str, Any]] | None = None,
     layout_edges: Sequence[Edge] | None = None,
 ) -> Figure:
     """A graph with parents above children.

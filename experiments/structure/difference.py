@@ -107,7 +107,7 @@ def _lies_within(small: Network, large: Network) -> bool:
     """Whether `large` has all of `small`'s adjacencies, and can express all its distributions."""
     if not set(map(frozenset, small.edges)) <= set(map(frozenset, large.edges)):
         return False
-    graph, earlier = small.to_networkx(), set()
+    graph, earlier = small.to_networkx(), set[Any]()
     for child in large.order:
         name, parents = large.nodes[child], {large.nodes[p] for p in large.parents[child]}
         if earlier - parents and not nx.is_d_separator(graph, {name}, earlier - parents, parents):

@@ -95,7 +95,8 @@ class Recovery(Showable):
         from samefold.experiments.report.graph_plots import MOST_DRAWN_NODES
 
         table, size = self.table, self.runs["size"].max()
-        caption = f"Means over repeats; the truth has {len(self.true.nodes)} nodes and {len(self.true.edges)} edges"
+        nodes, edges = len(self.true.nodes), len(self.true.edges)
+        caption = f"Means over repeats; the truth has {nodes} nodes and {edges} edges"
         short = table.rename(
             columns=lambda n: n.replace("skeleton", "skel.").replace("precision", "prec.")
         )
@@ -110,8 +111,8 @@ class Recovery(Showable):
         for number, (label, graph) in enumerate(self.graphs.items(), 1):
             counts = graph.differences["kind"].value_counts().items()
             found = ", ".join(f"{count} {kind}" for kind, count in counts) or "no differences"
-            sentence = f"{label}, first sample of {size:,} rows: {found}; relation to the truth: {graph.relation}."
-            blocks.append(Text(sentence))
+            opening = f"{label}, first sample of {size:,} rows: {found}"
+            blocks.append(Text(f"{opening}; relation to the truth: {graph.relation}."))
             if len(self.true.nodes) <= MOST_DRAWN_NODES:
                 blocks.append(
                     Picture(graph.plot, f"{label} against the true graph.", f"graph-{number}")
@@ -148,7 +149,7 @@ def recover(
     if repeats < 1 or not len(sizes) or min(sizes) < 1:
         raise InputError("Recovery needs at least one repeat, and sizes of at least one row.")
     if models is None:
-        models = list(filter(registry.is_available, _DEFAULT_MODELS.split()))
+        models = [name for name in _DEFAULT_MODELS.split() if registry.is_available(name)]
     truth, sizes = FittedNetwork(network_of(network)), sorted(set(sizes))
     plan = [(size, repeat) for size in sizes for repeat in range(repeats)]
     rng = np.random.default_rng(seed)

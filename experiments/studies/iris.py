@@ -51,8 +51,8 @@ def iris_study(file: str | None = None, flower: Sequence[float] = (6.9, 3.0, 4.9
     blocks: list[Block] = [
         Table(observed, f"Measurements {tuple(flower)}, rounded up to {rounded}", "observed"),
         Text(
-            f"For {best}: likelihood {matches[best]}/{sizes[best]}, prior {sizes[best]}/{sizes.sum()}, "
-            f"evidence {matches.sum()}/{sizes.sum()}."
+            f"For {best}: likelihood {matches[best]}/{sizes[best]}, "
+            f"prior {sizes[best]}/{sizes.sum()}, evidence {matches.sum()}/{sizes.sum()}."
         ),
     ]
     for number, (question, table) in enumerate(what_ifs.items(), 1):

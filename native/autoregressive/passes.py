@@ -143,16 +143,22 @@ def forward(layout: Layout, weights: Weights, row: Words, scratch: Scratch) -> t
 
 
 @vector_kernel
-def _backward(layout: Layout, weights: Weights, count: int, scratch: Scratch, out: Weights) -> None:
-    """After `forward`, add the gradient of the row's negative log-probability."""
+def _backward(
+    layout: Layout, weights: Weights, count: int, repeats: int, scratch: Scratch, out: Weights
+) -> None:
+    """After `forward`, add the gradient of the row's negative log-probability, `repeats` times."""
     present, errors, normaliser = scratch.present, scratch.logits, 0.0
     for feature in range(len(errors)):
         errors[feature] = 0
     for own in range(len(scratch.by_class)):
         normaliser += np.exp(weights.classes[0, own])
     for own in range(len(scratch.by_class)):
-        share, misses, slopes = scratch.by_class[own], scratch.odds[own], out.intercepts[own]
-        out.classes[0, own] += np.exp(weights.classes[0, own]) / normaliser - share
+        share, misses, slopes = (
+            repeats * scratch.by_class[own],
+            scratch.odds[own],
+            out.intercepts[own],
+        )
+        out.classes[0, own] += repeats * np.exp(weights.classes[0, own]) / normaliser - share
         for index in range(count):
             misses[present[index]] -= 1.0
         for feature in range(len(errors) if share > 1e-6 else 0):
@@ -194,14 +200,21 @@ def add_gradients(
     scratch: Scratch,
     out: Weights,
 ) -> None:
-    """Add the gradients of a batch of rows. Row i's dropout mask starts at `masks[offsets[i]]`."""
+    """Add the gradients of a sorted batch, in which a repeated row is computed once.
+
+    Row i's dropout mask starts at `masks[offsets[i]]`.
+    """
+    repeats = 0
     for place in range(len(batch)):
+        repeats += 1
+        if place + 1 < len(batch) and batch[place + 1] == batch[place]:
+            continue
         mask, chosen = scratch.units[2], masks[offsets[place] :]
         for unit in range(len(mask)):
             mask[unit] = chosen[unit]
-        _backward(
-            layout, weights, forward(layout, weights, bits[batch[place]], scratch)[1], scratch, out
-        )
+        count = forward(layout, weights, bits[batch[place]], scratch)[1]
+        _backward(layout, weights, count, repeats, scratch, out)
+        repeats = 0
 
 
 @vector_kernel

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from samefold.data.dataset import Dataset
+from samefold.data.distinct import distinct_rows
 from samefold.data.schema import Ints
 from samefold.errors import LimitError
 from samefold.native.autoregressive.fitted import (
@@ -49,14 +50,15 @@ def train(
             f"The columns have {features:,} states beyond their first; this model takes "
             f"{MAX_FEATURES:,}. Use fewer `bins` or `columns`."
         )
-    layout, bits = ordered_bits(data.columns, data.schema, order, None)
-    held_out = None if valid is None else ordered_bits(valid.columns, data.schema, order, layout)[1]
+    rows, held_out = distinct_rows(data.columns), distinct_rows((valid or data).columns)
+    layout, bits = ordered_bits(rows.columns, data.schema, order, None)
+    held_bits = ordered_bits(held_out.columns, data.schema, order, layout)[1]
     optimiser = _Adam(layout, _initial(data, order, layout, recipe, rng), recipe, len(data))
     best, top, kept = optimiser.average, -np.inf, recipe.epochs
     for epoch in range(1, recipe.epochs + 1):
-        optimiser.epoch(bits, rng)
-        if held_out is not None:
-            score = log_probabilities(layout, optimiser.average, held_out).mean()
+        optimiser.epoch(bits, rows.which, rng)
+        if valid is not None:
+            score = log_probabilities(layout, optimiser.average, held_bits)[held_out.which].mean()
             if score > top + _NEGLIGIBLE_GAIN * abs(score):
                 best, top, kept = Weights(*map(np.copy, optimiser.average)), score, epoch
             elif epoch - kept >= _PATIENCE:
@@ -108,18 +110,17 @@ class _Adam:
             (whole[4], 0.0, faint, 1.0),
         )
 
-    def epoch(self, bits: Words, rng: np.random.Generator) -> None:
+    def epoch(self, bits: Words, which: Ints, rng: np.random.Generator) -> None:
         """Take a step for each batch. A small table is passed over several times."""
-        copies = -(-self._epoch_rows // len(bits))
-        rows = np.concatenate([rng.permutation(len(bits)) for _ in range(copies)])[
-            : self._epoch_rows
-        ]
+        copies = -(-self._epoch_rows // len(which))
+        rows = np.concatenate([rng.permutation(which) for _ in range(copies)])[: self._epoch_rows]
         keep = 1 - self._recipe.dropout
         masks = ((rng.random(self._recipe.hidden + 4096) < keep) / keep).astype(np.float32)
         offsets = rng.integers(4096, size=len(rows))
         for batch, own in zip(
             np.array_split(rows, self._batches), np.array_split(offsets, self._batches), strict=True
         ):
+            batch.sort()
             add_gradients(
                 self._layout, self._weights, bits, batch, masks, own, self._scratch, self._slopes
             )

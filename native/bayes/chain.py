@@ -15,8 +15,8 @@ _MOST_HAMILTONIAN_PARAMETERS = 1000
 _WINDOWS = 0.3, 0.1, 0.2, 0.4
 _SLOW_MIXING = 0.6
 _ACCEPTANCE = 0.8
-_TRAJECTORY_TIME = 1.8
-_MOST_STEPS = 40
+_TIME = 2.5
+_MOST_STEPS, _MOST_SWEEPS = 20, 8
 _ROWS_PER_BLOCK = 2048
 _DENSITY, _ACCEPTED, _FAILED, _STEPS = range(4)
 
@@ -30,8 +30,8 @@ class Sampler:
         sizes, self._first_state = schema.cardinalities, schema.first_state
         if len(rows.counts) * int(sizes.sum()) > MAX_INDICATORS:
             raise LimitError(
-                f"{len(rows.counts):,} distinct rows times {sizes.sum():,} states is past the limit "
-                f"of {MAX_INDICATORS:,}. Use fewer `columns`, or a sample of the rows."
+                f"{len(rows.counts):,} distinct rows times {sizes.sum():,} states is past the "
+                f"limit of {MAX_INDICATORS:,}. Use fewer `columns`, or a sample of the rows."
             )
         commonest = [
             np.bincount(codes + 1, rows.counts, size + 1)[1:].argmax()
@@ -50,7 +50,7 @@ class Sampler:
         self._target = Target(first, indicators, gaps, rows.counts * 1.0, alpha, concentration)
 
     def run(self, start: Point, tune: int, draws: int, seed: int) -> MixtureDraws:
-        """A chain. Trajectories join the Gibbs sweeps only if warm-up shows that those mix slowly."""
+        """A chain. Trajectories join the Gibbs sweeps only if those mix slowly in warm-up."""
         rng, target, position = np.random.default_rng(seed), self._target, self._position(start)
         k, rows, size = position.shape[1], len(target.counts), position.size
         space = Workspace(
@@ -60,11 +60,11 @@ class Sampler:
             np.empty((len(target.indicators) + 1, k)),
         )
         dynamics = Dynamics(np.empty((0, 0)), position.copy(), position.copy(), np.empty(size))
-        step = np.array([0.8 * size**-0.25])
+        step, sweeps = np.array([0.8 * size**-0.25]), 1
 
         def advance(count: int, adapt: bool) -> tuple[Floats, Floats]:
             positions, stats = np.empty((count, *position.shape)), np.zeros((4, count))
-            _advance(target, position, space, dynamics, step, adapt, rng, positions, stats)
+            _advance(target, position, space, dynamics, step, sweeps, adapt, rng, positions, stats)
             return positions, stats
 
         def tuned(share: float) -> Floats:
@@ -72,18 +72,15 @@ class Sampler:
             return advance(2 * (count := max(2, round(share * tune / 2))), True)[0][count:]
 
         recent = tuned(_WINDOWS[0])
-        correlation = _autocorrelation(recent)
-        if correlation > _SLOW_MIXING and k > 1 and size <= _MOST_HAMILTONIAN_PARAMETERS:
-            # A trajectory must not cost more than the sweeps that it saves.
-            worthwhile_steps = min(_MOST_STEPS, 2 * (1 + correlation) / (1 - correlation))
-            for share in _WINDOWS[1:]:
-                if _TRAJECTORY_TIME / step[0] <= worthwhile_steps:
-                    dynamics = dynamics._replace(scale=self._scale(recent.mean(axis=0), space))
-                else:
-                    dynamics = dynamics._replace(scale=np.empty((0, 0)))
-                recent = tuned(share)
-        else:
-            tuned(sum(_WINDOWS[1:]))
+        is_slow = k > 1 and _autocorrelation(recent) > _SLOW_MIXING
+        for share in _WINDOWS[1:]:
+            # Where the metric fits badly the step collapses, and further sweeps are the better buy.
+            affordable = size <= _MOST_HAMILTONIAN_PARAMETERS and step[0] * _MOST_STEPS > _TIME
+            scale = self._scale(recent.mean(axis=0), space) if is_slow and affordable else np.eye(0)
+            dynamics = dynamics._replace(scale=scale)
+            recent = tuned(share)
+        if (correlation := _autocorrelation(recent)) > _SLOW_MIXING and not dynamics.scale.size:
+            sweeps = min(_MOST_SWEEPS, round(1 / (1 - correlation)))
         positions, stats = advance(draws, False)
         weights, profiles = self._probabilities(positions)
         named = {
@@ -148,6 +145,7 @@ def _advance(
     space: Workspace,
     dynamics: Dynamics,
     step: Floats,
+    sweeps: int,
     adapt: bool,
     rng: np.random.Generator,
     positions: Floats,
@@ -158,12 +156,14 @@ def _advance(
         density = gibbs(target, position, space, rng)
         if draw:
             stats[_DENSITY, draw - 1] = density
+        for _ in range(sweeps - 1):
+            gibbs(target, position, space, rng)
         stats[_ACCEPTED, draw] = 1.0
         if dynamics.scale.size:
             for index in range(len(dynamics.momentum)):
                 dynamics.momentum[index] = rng.standard_normal()
             length = step[0] * (0.7 + 0.6 * rng.random())
-            steps = min(_MOST_STEPS, int(_TRAJECTORY_TIME / step[0]) + 1)
+            steps = min(_MOST_STEPS, int(_TIME / step[0]) + 1)
             chance, diverged = trajectory(
                 target, position, space, dynamics, length, steps, rng.random()
             )

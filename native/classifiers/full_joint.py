@@ -18,7 +18,7 @@ from samefold.settings import Alpha, Target, target_position
 
 @dataclass(frozen=True, eq=False, repr=False)
 class JointTable(Classifies):
-    """P(features | class) = (count + alpha) / (class size + alpha × feature vectors).
+    """P(features | class) = (count + alpha) / (class size + alpha * feature vectors).
 
     Only the rows that occur are stored, so the table may have any number of cells.
     """
@@ -39,7 +39,7 @@ class JointTable(Classifies):
     def class_counts(self) -> Floats:  # type: ignore[override]
         """The number of training rows of each class."""
         classes = self.schema.cardinalities[self._position]
-        return np.bincount(self.rows.columns[self._position], self.counts, classes)
+        return np.bincount(self.rows.columns[self._position], self.counts, classes).astype(float)
 
     @property
     def n_parameters(self) -> int:

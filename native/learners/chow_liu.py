@@ -9,7 +9,7 @@ from samefold.data.schema import Floats, Ints
 from samefold.native.counting.indicators import pack
 from samefold.native.counting.pairs import mutual_information, pair_counts
 from samefold.native.fitted import FittedNetwork
-from samefold.native.jit import kernel
+from samefold.native.jit import int64, kernel
 from samefold.native.learner import NativeLearner
 from samefold.native.learners.fixed_graph import fit_graph
 from samefold.network import Parents
@@ -64,5 +64,5 @@ def _prim(weights: Floats, best: Floats, outside: Ints, parent: Ints) -> None:
             if line[node] > best[node] + _TIE:
                 best[node], parent[node] = line[node], newest
             if best[node] > heaviest + _TIE:
-                heaviest, chosen = best[node], np.int64(node)
+                heaviest, chosen = best[node], int64(node)
         newest = chosen

@@ -34,7 +34,7 @@ def _fit_by_em(data: Dataset, parents: Parents, alpha: float) -> Network:
         counts, scores = engine.expected_counts(rows.columns, weights)
         network = network_from_counts(data.schema, parents, families, counts, alpha)
         engine.set_tables(flat_tables(network.tables))
-        if abs((score := scores @ weights / len(data)) - previous) < _TOLERANCE:
+        if abs((score := float(scores @ weights) / len(data)) - previous) < _TOLERANCE:
             break
         previous = score
     return network

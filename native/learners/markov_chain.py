@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from samefold.chain import SequenceChain
 from samefold.data.dataset import Dataset
+from samefold.data.schema import Schema
 from samefold.data.sequences import Sequences
 from samefold.native.fitted import FittedNetwork
 from samefold.native.learner import NativeLearner
@@ -22,6 +23,12 @@ class MarkovChain(NativeLearner[FittedNetwork]):
 
     order: Order = 1
     alpha: Alpha = 1.0
+
+    def prepare(self, schema: Schema) -> None:
+        """Load the kernels: for sequences too, if the schema could be an alphabet."""
+        super().prepare(schema)
+        if len(schema) == 1:
+            fit_chain(Sequences.from_lists(["a"]), 1, 1.0)
 
     def _fit(self, data: Dataset, seed: int) -> FittedNetwork:
         parents = chain_parents(len(data.schema), self.order)

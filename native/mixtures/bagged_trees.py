@@ -55,7 +55,7 @@ class BaggedTrees(MixtureLearner):
             return family.fit_tree(counts, partial(hide_pairs, count=hidden, rng=rng))
 
         trees = thread_map(fit_one, np.random.default_rng(seed).spawn(self.k), family.work(self.k))
-        weights = np.ones(self.k)
+        weights: Floats = np.ones(self.k)
         if self.weights == "likelihood":
             means = np.average(family.scores(trees, train), axis=0, weights=train.counts)
             weights = np.exp(means - means.max())

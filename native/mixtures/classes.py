@@ -14,7 +14,7 @@ from samefold.native.parallel import over_ranges, thread_map
 LOG_OF_ZERO = -700.0
 """Stands for ln 0 within EM, where scores are differences from the reference states."""
 
-_ROWS_PER_PART = 4096
+_ROWS_PER_PART, _MOST_PARTS = 2048, 8
 _SEED_WEIGHT = 0.25
 
 
@@ -36,7 +36,8 @@ class Classes:
     def state_counts(self, shares: Floats) -> Floats:
         """Each class's weighted count of each state, shape (all states, k)."""
         bits, layout = self._rows.bits, self._rows.layout
-        size = max(_ROWS_PER_PART, len(bits) // 8 + 1)
+        parts = min(_MOST_PARTS, 1 << (len(bits) // _ROWS_PER_PART // 2).bit_length())
+        size = -(-len(bits) // parts)
 
         def count_part(start: int) -> Floats:
             sums = _padded(np.zeros((len(layout.owner), shares.shape[1])))
@@ -102,8 +103,10 @@ def _padded(values: Floats) -> Floats:
 
 def _exchange(bits: Words, table: Floats, by_row: Floats, base: Floats | None) -> None:
     """Set each row to `base` plus its features' lines of `table`; with none, add it to those."""
-    present, line = np.empty(len(table), dtype=np.int32), np.zeros(table.shape[1])
-    _exchange_rows(bits, table, by_row, line if base is None else base, base is not None, present, line)
+    if base is not None:
+        by_row[:] = base
+    present = np.empty(len(table), dtype=np.int32)
+    _exchange_rows(bits, table, by_row, base is not None, present, np.zeros(table.shape[1]))
 
 
 @kernel
@@ -111,16 +114,19 @@ def _exchange_rows(
     bits: Words,
     table: Floats,
     by_row: Floats,
-    base: Floats,
     gather: bool,
     present: NDArray[np.int32],
     line: Floats,
 ) -> None:
+    """Whole vectors are used in place; the components left over go through `line`."""
+    whole = by_row.shape[1] // LANES * LANES
     for row in range(len(bits)):
         features, own = present[: set_positions(bits[row], present)], by_row[row]
-        for component in range(len(own)):
-            line[component] = base[component] if gather else own[component]
-        for start in range(0, len(line), LANES):
-            exchange_lines(table, len(line), features, start, line, gather)
-        for component in range(len(own) if gather else 0):
-            own[component] = line[component]
+        for start in range(0, whole, LANES):
+            exchange_lines(table, len(line), features, start, own, gather)
+        if whole < len(own):
+            for component in range(whole, len(own)):
+                line[component] = own[component]
+            exchange_lines(table, len(line), features, whole, line, gather)
+            for component in range(whole, len(own)):
+                own[component] = line[component]

@@ -107,7 +107,10 @@ def expect(scores: Floats, weights: Floats, counts: Floats) -> Floats:
 
 def column_sums(shares: Floats) -> Floats:
     """Each component's total weight."""
-    return np.einsum("rk->k", shares)
+    # Folding many rows into one line gives NumPy a loop long enough to vectorise.
+    whole, k = len(shares) // 64 * 64, shares.shape[1]
+    folded = shares[:whole].reshape(-1, 64 * k).sum(axis=0).reshape(64, k)
+    return folded.sum(axis=0) + shares[whole:].sum(axis=0)
 
 
 def _mean(totals: Floats, counts: Floats) -> float:
@@ -137,7 +140,7 @@ def _expect(scores: Floats, log_weights: Floats, counts: Floats, totals: Floats)
             for index in range(k):
                 block[row, index] -= top
             tops[row] = top
-        flat = block.flat
+        flat: Any = block.flat
         for index in range(block.size):
             flat[index] = exp(flat[index])
         for row in range(len(block)):

@@ -94,10 +94,10 @@ class Trees:
             first_cell = tree.families.first_cell
             base[index] = _changes(layout, tree.parent, first_cell, logs, terms, index)
         # A root looks up one further column, which is always at its reference.
-        parents = np.stack([tree.parent for tree in parameters], axis=1) % (
+        columns = np.stack([tree.parent for tree in parameters], axis=1) % (
             len(layout.reference) + 1
         )
-        parents = parents.astype(np.uint32)
+        parents = columns.astype(np.uint32)
 
         def score(start: int, stop: int) -> None:
             present, ranks = np.empty(shape[0], np.int32), np.zeros(len(parents) + 1, np.uint32)

@@ -26,7 +26,7 @@ class Scorer(NamedTuple):
         problem: What is scored.
         space: Scratch space.
         salts: A random word per column as a child and as a parent; a family's key is their XOR.
-        index: The slot last given to a key with these low bits.
+        latest: The slot last given to a key with these low bits.
         keys: The key of each slot.
         values: The neighbourhood in each slot, shape (slots, columns).
         misses: One number: how many entries have been made.
@@ -35,7 +35,7 @@ class Scorer(NamedTuple):
     problem: Problem
     space: Workspace
     salts: Words
-    index: np.ndarray
+    latest: np.ndarray
     keys: Words
     values: Floats
     misses: Ints
@@ -87,7 +87,7 @@ def _key(scorer: Scorer, child: int, parents: Ints) -> np.uint64:
 def find(scorer: Scorer, child: int, parents: Ints) -> int:
     """The slot that holds a family, or `ABSENT`."""
     key = _key(scorer, child, parents)
-    slot = scorer.index[key & np.uint64(len(scorer.index) - 1)]
+    slot = scorer.latest[key & np.uint64(len(scorer.latest) - 1)]
     return int(slot) if scorer.keys[slot] == key else ABSENT
 
 
@@ -98,7 +98,7 @@ def reserve(scorer: Scorer, child: int, parents: Ints) -> int:
         return ABSENT
     key, slot = _key(scorer, child, parents), scorer.misses[0] % len(scorer.keys)
     scorer.misses[0] += 1
-    scorer.keys[slot], scorer.index[key & np.uint64(len(scorer.index) - 1)] = key, slot
+    scorer.keys[slot], scorer.latest[key & np.uint64(len(scorer.latest) - 1)] = key, slot
     return int(slot)
 
 

@@ -80,7 +80,9 @@ def climb(scorer: Scorer, start: ParentSets, tenure: int = 0, patience: int = 0)
         np.zeros((nodes, nodes), dtype=bool),
         np.full((tenure, 2), _NONE),
     )
-    heavy = thread_count() > 1 and pass_cost(scorer.problem) * _GUESSES_PER_THREAD > 3 * WORK_PER_THREAD
+    heavy = (
+        thread_count() > 1 and pass_cost(scorer.problem) * _GUESSES_PER_THREAD > 3 * WORK_PER_THREAD
+    )
     steps, behind, tie = np.zeros(2, dtype=np.int64), np.zeros(1), tolerance(scorer.problem)
     if thread_count() > 1 and pass_cost(scorer.problem) * nodes > 4 * WORK_PER_THREAD:
         prefetch(scorer, _likely_families(graph, moves))

@@ -9,7 +9,7 @@ from samefold.data.distinct import distinct_rows
 from samefold.data.schema import Floats, Ints
 from samefold.errors import LimitError
 from samefold.native.fitted import FittedNetwork
-from samefold.native.jit import kernel
+from samefold.native.jit import int64, kernel
 from samefold.native.parallel import thread_map
 from samefold.native.search.base import ScoreSearch
 from samefold.native.search.cells import MAX_FAMILY_CELLS
@@ -117,7 +117,7 @@ def _best_graph(best: Floats, totals: Floats, sinks: np.ndarray, tie: float, cho
         totals[subset] = top
     subset = len(totals) - 1
     while subset:
-        sink = np.int64(sinks[subset])
+        sink = int64(sinks[subset])
         own = 1 << sink
         subset ^= own
         index = (subset & (own - 1)) | (subset >> 1 & -own)

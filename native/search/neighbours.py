@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from samefold.data.schema import Floats, Ints
 from samefold.native.counting.indicators import fill_references
-from samefold.native.jit import kernel
+from samefold.native.jit import int64, kernel
 from samefold.native.search.cells import (
     MAX_FAMILY_CELLS,
     Partition,
@@ -94,7 +94,7 @@ def score_neighbours(
         else:
             out[column] = -np.inf
 
-    stride, merged = states, np.int64(1)
+    stride, merged = states, int64(1)
     out[child] = table_score(criterion, sizes, states, stride, merged)
     for index in range(len(parents) - 1, -1, -1):
         parent = parents[index]

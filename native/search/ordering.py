@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from samefold.data.schema import Floats, Ints
-from samefold.native.jit import inline, kernel
+from samefold.native.jit import inline, int64, kernel
 from samefold.native.search.cache import Scorer, slot_of, toggle
 from samefold.native.search.graph import ParentSets, copy_of, copy_sets
 
@@ -80,8 +80,8 @@ def sweep(
         mover, gains = movers[turn], state.gains
         origin = state.position[mover]
         gains[origin] = 0.0
-        first = _walk(scorer, state, mover, np.int64(-1), temperature, tie)
-        last = _walk(scorer, state, mover, np.int64(1), temperature, tie)
+        first = _walk(scorer, state, mover, int64(-1), temperature, tie)
+        last = _walk(scorer, state, mover, int64(1), temperature, tie)
         top, total = 0.0, 0.0
         for place in range(first, last + 1):
             top = max(top, gains[place])
@@ -225,7 +225,7 @@ def _settle(scorer: Scorer, state: Ordering, child: int, tie: float) -> None:
 @inline
 def _accept(state: Ordering, child: int, column: int, parents: Ints, count: int) -> int:
     if state.evictions[child, column] != _NONE:
-        count = toggle(parents, count, np.int64(state.evictions[child, column]))
+        count = toggle(parents, count, int64(state.evictions[child, column]))
     return toggle(parents, count, column)
 
 

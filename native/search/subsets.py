@@ -59,7 +59,9 @@ def subset_terms(
             np.empty(shape, np.uint64),
             np.empty(shape, np.int64),
             np.empty(shape, np.int32),
-            *np.zeros((3, shape[0]), np.int64),
+            np.zeros(shape[0], np.int64),
+            np.zeros(shape[0], np.int64),
+            np.zeros(shape[0], np.int64),
             np.empty(4 << len(counts).bit_length(), np.int32),
         )
         stack.keys[0] = hashes[[c for c in range(len(sizes)) if subset >> c & 1]].sum(axis=0)

@@ -77,7 +77,10 @@ def test_pgmpy_keeps_columns_joined_by_no_information():
 
 @needs("pgmpy")
 def test_pgmpy_ignores_the_hash_seed():
-    script = "import samefold as sf; print(sf.model('pgmpy.hill_climb').fit(sf.random_network(8).sample(500)).network.edges)"
+    script = (
+        "import samefold as sf; rows = sf.random_network(8).sample(500)\n"
+        "print(sf.model('pgmpy.hill_climb').fit(rows).network.edges)"
+    )
     runs = (
         subprocess.check_output(
             [sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": s}

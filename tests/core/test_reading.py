@@ -47,6 +47,8 @@ SAVED_FORMS = {
     "trailing separator": text(end=",\n"),
     "repeated header": text(rows=[*ROWS[:20], NAMES, *ROWS[20:]]),
     "mixed case": text().replace("yes", "YES", 3).replace(",no,", ",No,", 2),
+    "full stops": text().replace("tea,", "tea.,", 2),
+    "full width": text().replace("tea,yes,2", "\uff54ea,yes,\uff12"),
     "whole floats": text().replace(",1,", ",1.0,", 4),
 }
 
@@ -113,6 +115,7 @@ def test_identifiers_are_left_out_and_measurements_binned(read):
         (" \n,,\n", "is empty"),
         ("a,b\n", "no rows"),
         (text() + "tea,no\n", "2 cells where the others have 4"),
+        (text(rows=[["-", "-", "cups", "ml"], *ROWS]), "looks like units"),
         (text() + "Total,,,\n", "footer"),
         (text(names=[["a", "b", "a", "c"]]), "named 'a'"),
         ("a;b\n1,234;x\n2,345;y\n999;x\n", "decimal mark or a thousands mark"),

@@ -12,10 +12,8 @@ TREE = "-m", "native.chow_liu"
 def test_json_is_all_that_standard_output_holds(run, csv):
     result = run("compare", csv, *TREE, "-m", "planted:Slow:seconds=0", "--workers", 0, "--json")
     expected = sf.compare(sf.read(csv), TREE[1]).table["log_likelihood"].iloc[0]
-    assert (
-        json.loads(result.stdout)["models"][0] | {"model": TREE[1], "log_likelihood": expected}
-        == json.loads(result.stdout)["models"][0]
-    )
+    best = json.loads(result.stdout)["models"][0]
+    assert (best["model"], best["log_likelihood"]) == (TREE[1], expected)
     assert "300 rows; 5 columns" in result.stderr
     assert result.exit_code == 0
 
@@ -62,7 +60,8 @@ def test_bad_input_is_one_message_and_status_two(run, csv, arguments, message):
 def test_an_experiment_in_a_file(run, csv):
     (csv.parent / "sub").mkdir()
     (csv.parent / "sub/e.toml").write_text(
-        'file = "../table.csv"\nfolds = 3\nmodels = ["native.chow_liu", {name = "native.tabu", score = "k2"}]\n'
+        'file = "../table.csv"\nfolds = 3\n'
+        'models = ["native.chow_liu", {name = "native.tabu", score = "k2"}]\n'
     )
     result = json.loads(run("compare", "--config", "sub/e.toml", "--seed", 2, "--json").stdout)
     assert {line["model"] for line in result["models"]} == {

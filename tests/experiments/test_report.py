@@ -70,7 +70,10 @@ def test_the_page_has_every_section_and_needs_nothing_else(page):
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 def test_the_page_in_a_browser(page, tmp_path):
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync dump-dom"
+    flags = (
+        "headless disable-gpu disable-quic no-first-run disable-background-networking "
+        "disable-component-update disable-sync dump-dom"
+    )
     root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     command = [
         "chromium",

@@ -25,6 +25,13 @@ def test_plain_em_never_lowers_the_likelihood(spec, data):
     assert fitted.trace[-1] == pytest.approx(fitted.log_prob(data).mean(), abs=1e-9)
 
 
+@pytest.mark.parametrize("k", [16, 35])
+def test_many_classes_score_like_their_tables(data, k):
+    fitted = sf.model("native.latent_class", k=k, **PLAIN).fit(data)
+    assert np.diff(fitted.trace).min() > -1e-9
+    assert fitted.trace[-1] == pytest.approx(fitted.log_prob(data).mean(), abs=1e-9)
+
+
 def test_one_tree_without_shrinkage_is_chow_liu(data):
     mixture = sf.model("native.tree_mixture", k=1, shrinkage=0, alpha=1).fit(data)
     assert joint(mixture) == pytest.approx(joint(sf.model("native.chow_liu").fit(data)))

@@ -13,7 +13,7 @@ _PEER_SEQUENCES = 10_000
 
 
 def races(inputs: Inputs) -> Iterator[Race]:
-    """pomegranate scores in a Python loop, so it gets a sample, and the ratio is of symbol rates."""
+    """pomegranate scores in a Python loop, so it gets a sample; the ratio is of symbol rates."""
     if path := inputs.find("msnbc.seq", "msnbc.seq.gz"):
         label, data = "msnbc", sf.read_sequences(path)
     else:

@@ -52,9 +52,9 @@ def _on_shape(shape: str) -> Iterator[Race]:
     sizes, rows = data.schema.cardinalities, integer_frame(data).to_numpy()
     same_tables = close(1e-9, lambda fitted: flat_tables(fitted.network.tables))
     for name, order in (("independent", 0), ("markov_chain", 1)):
-        theirs = partial(baselines.tables, rows, sizes, chain_parents(len(sizes), order))
+        theirs: Any = partial(baselines.tables, rows, sizes, chain_parents(len(sizes), order))
         yield Race(name, shape, "NumPy", _fit(name, frame), theirs, same_tables)
-    theirs = partial(baselines.tree_weight, rows, int(sizes.max()))  # type: ignore[assignment]
+    theirs = partial(baselines.tree_weight, rows, int(sizes.max()))
     yield Race(
         "chow_liu",
         shape,

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from samefold.experiments.cli import options
-from samefold.experiments.cli.output import claim_folder, finish, say_notes
+from samefold.experiments.cli.output import claim_folder, finish
 
 _NAMES = options.ListOf(click.STRING)
 
@@ -63,5 +63,4 @@ def command(
     top, reading = settings.pop("top") or 12, take_reading_options(settings)
     claim_folder(out)
     sets = find_sets(file, **reading) if file else example_sets(settings["seed"])
-    say_notes(sets.notes)
     finish(scents_study(sets, top=top, preferences=wishes, **settings), as_json, out)

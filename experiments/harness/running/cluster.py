@@ -76,7 +76,7 @@ class _Runner(distributed.WorkerPlugin):
 
 
 def _run(plugin: str, entry: bytes, index: int) -> Outcome:
-    runner = distributed.get_worker().plugins[plugin]
+    runner: Any = distributed.get_worker().plugins[plugin]
     own = runner.workers.setdefault(threading.get_ident(), Worker(runner.job, runner.limits))
     outcome: Outcome = own.run(entry, index)
     if outcome.record.status is Status.UNFINISHED:

@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import redirect_stdout
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from samefold.experiments.harness import task
@@ -21,15 +20,11 @@ if TYPE_CHECKING:
 def run_here(entries: Sequence[Entry], job: Job, ledger: Ledger) -> None:
     """Fit in this process, one fold after another."""
     for entry in entries:
-        ready = None
-        while folds := ledger.remaining(entry):
-            with redirect_stdout(sys.stderr):
-                seconds = (
-                    0.0 if ready else (ready := task.prepare(entry, job)).record.prepare_seconds
-                )
+        with redirect_stdout(sys.stderr):
+            ready = task.prepare(entry, job)
+            while folds := ledger.remaining(entry):
                 outcome = task.run_fold(entry, job, folds[0]) if ready.is_ok else ready
-            record = replace(outcome.record, prepare_seconds=seconds)
-            ledger.add(entry, folds[0], replace(outcome, record=record))
+                ledger.add(entry, folds[0], outcome.after(ready))
 
 
 def shipments(entries: Sequence[Entry], ledger: Ledger) -> dict[str, bytes]:

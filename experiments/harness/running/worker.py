@@ -53,23 +53,21 @@ class Worker:
     def __init__(self, job: Job, limits: Limits) -> None:
         self._job, self._limits = job, limits
         self._pool: ProcessPoolExecutor | None = None
-        self._prepared: set[bytes] = set()
+        self._prepared: dict[bytes, Outcome] = {}
         self._lock, self._closed = threading.Lock(), False
 
     def run(self, entry: bytes, index: int) -> Outcome:
         """Fit a shipped entry to a fold, after preparing it if this process has not."""
-        prepare_seconds = 0.0
-        if entry not in self._prepared:
+        if (ready := self._prepared.get(entry)) is None:
             seconds = max(self._limits.seconds, _LEAST_PREPARE_SECONDS)
             if not (ready := self._call(seconds, entry, None)).is_ok:
                 return ready
-            self._prepared.add(entry)
-            prepare_seconds = ready.record.prepare_seconds
+            self._prepared[entry] = ready
         outcome = self._call(self._limits.seconds, entry, index)
         if outcome.record.status is Status.OUT_OF_MEMORY:
             self._stop()
             return replace(outcome, record=replace(outcome.record, limit=self._limits.memory))
-        return replace(outcome, record=replace(outcome.record, prepare_seconds=prepare_seconds))
+        return outcome.after(ready)
 
     def close(self) -> None:
         """Kill the process and whatever it started."""
@@ -87,7 +85,7 @@ class Worker:
                 )
             future = self._pool.submit(_work, entry, index, self._limits.memory)
         try:
-            return future.result(min(seconds, threading.TIMEOUT_MAX))  # type: ignore[no-any-return]
+            return future.result(min(seconds, threading.TIMEOUT_MAX))
         except TimeoutError:
             note = f"A fit passed the time limit of {seconds:g} s; see `timeout`."
             outcome = Outcome.ended(Status.TIMEOUT, note, self._limits.seconds)
@@ -101,7 +99,7 @@ class Worker:
         with self._lock:
             if self._pool is not None:
                 self._pool.shutdown(kill_workers=True)
-            self._pool, self._prepared = None, set()
+            self._pool, self._prepared = None, {}
 
 
 def _start(job: Job, parent: int) -> None:

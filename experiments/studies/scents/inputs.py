@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from samefold.data.schema import Floats, Ints
 from samefold.errors import InputError, RaggedRowsError, listing, suggestion
@@ -64,22 +66,23 @@ def find_ratings(sets: ItemSets, column: str | None) -> tuple[str, Floats] | Non
 def find_groups(sets: ItemSets, column: str | None) -> tuple[str, Ints]:
     """What marks repeats of one perfume, in words, and a code per row.
 
-    Rows are joined if they agree in an identifying column, or in every column that is not an item.
+    Rows are joined if they share a value of any identifying column or, where there is none, if
+    they agree in every column of text.
     """
     other, own = sets.other, np.arange(len(sets))
-    if column is None:
-        names = [n for n in other if _IDENTITY.search(n) and other[n].nunique() > len(other) / 2]
-        column = min(names, key=lambda name: other[name].nunique(), default=None)
-    if column is not None:
-        codes = pd.factorize(_named(other, column))[0]
-        return f"share {column!r}", pd.factorize(np.where(codes < 0, -1 - own, codes))[0]
-    labels = [name for name in other if not _is_numeric(other[name])]
-    if (
-        labels
-        and (codes := other.groupby(labels, observed=True, dropna=False).ngroup()).nunique()
-        > len(other) / 2
-    ):
-        return f"agree in {listing(labels)}", pd.factorize(codes)[0]
+    names = [n for n in other if _IDENTITY.search(n) and other[n].nunique() > len(other) / 2]
+    if names := names if column is None else [column]:
+        codes = [pd.factorize(_named(other, name))[0] for name in names]
+        # Rows and values are the nodes of one graph; a blank cell links its row to itself.
+        values = [np.where(c < 0, own, (n + 1) * len(own) + c) for n, c in enumerate(codes)]
+        ends, size = (np.tile(own, len(names)), np.concatenate(values)), (len(names) + 1) * len(own)
+        graph = coo_array((np.ones(len(ends[0])), ends), shape=(size, size))
+        groups = connected_components(graph, directed=False)[1][own]
+        return f"share {' or '.join(map(repr, names))}", pd.factorize(groups)[0]
+    if labels := [name for name in other if not _is_numeric(other[name])]:
+        groups = other.groupby(labels, observed=True, dropna=False).ngroup()
+        if groups.nunique() > len(other) / 2:
+            return f"agree in {listing(labels)}", pd.factorize(groups)[0]
     return "", own
 
 

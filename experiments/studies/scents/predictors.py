@@ -66,7 +66,7 @@ def _predictions(
     for label, model in models.items():
         fitted = model.fit(train, seed=seed)
         cells = np.column_stack([fitted.predict_proba(test, name)[1] for name in test.schema.names])
-        yield label, Predictions(conditional_tables(fitted)[1::2, 1::2], cells)
+        yield label, Predictions(conditional_tables(fitted, test.schema.names)[1::2, 1::2], cells)
     # It predicts an item by the mean of P(item | other) over the others that are present.
     pairs, present = conditional_table(train, alpha=1).to_numpy(), test.codes.astype(np.float64)
     others = present.sum(axis=1, keepdims=True) - present

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,7 +28,7 @@ class Preferences:
 
     have: tuple[Hashable, ...] = ()
     avoid: tuple[Hashable, ...] = ()
-    like: Mapping[Hashable, float] = field(default_factory=dict)
+    like: Mapping[Any, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for item in set(self.have) & set(self.avoid):

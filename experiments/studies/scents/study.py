@@ -180,9 +180,7 @@ class _Study:
 
     def regression(self) -> Iterator[Block]:
         if (rated := self._rated) is None:
-            yield Text(
-                f"Skipped: the file has no rating column with {_FEWEST_RATINGS} values; see --rating."
-            )
+            yield Text(f"Skipped: no rating column has {_FEWEST_RATINGS} values; see --rating.")
             return
         (name, values, known), inputs = rated, self.data.codes * 1.0
         predicted = np.empty((2, len(values)))
