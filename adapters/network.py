@@ -6,16 +6,15 @@ agreement between the two means something.
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from samefold.data.distinct import distinct_rows
 from samefold.data.schema import Codes, Floats, Schema
-from samefold.distribution import Distribution
 from samefold.errors import UnsupportedError
 from samefold.limits import require_cells
-from samefold.network import Network, table_cells
+from samefold.network import table_cells
+from samefold.network_distribution import NetworkDistribution
 from samefold.triangulation import require_tractable
 
 
@@ -41,20 +40,8 @@ def require_narrow(schema: Schema, most: int, library: str) -> None:
         )
 
 
-@dataclass(frozen=True, eq=False)
-class LibraryNetwork(Distribution):
+class LibraryNetwork(NetworkDistribution):
     """A library's graph and tables."""
-
-    network: Network
-
-    @property
-    def schema(self) -> Schema:
-        return self.network.schema
-
-    @property
-    def n_parameters(self) -> int:
-        """The number of free parameters."""
-        return self.network.n_parameters
 
     def _log_prob(self, columns: Codes) -> Floats:
         total = np.zeros(columns.shape[1])

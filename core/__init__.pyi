@@ -28,7 +28,6 @@ from .experiments.structure.recovery import recover as recover
 from .experiments.tuning import tune as tune
 from .experiments.tuning import tuned as tuned
 from .foreign import as_distribution as as_distribution
-from .native.bayes.conjugate import network_posterior as network_posterior
 from .native.mixtures.stack import Stack as Stack
 from .native.mixtures.stack import stack as stack
 from .native.networks import random_network as random_network

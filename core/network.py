@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -125,7 +125,9 @@ class Network:
         return pd.DataFrame(self.tables[child].reshape(-1, len(states)), index, states, copy=True)
 
 
-def independent_network(schema: Schema, probabilities: Floats) -> Network:
-    """The network with no edges, from every column's probabilities end to end."""
-    bounds = pairwise(schema.first_state.tolist())
-    return Network(schema, ((),) * len(schema), tuple(probabilities[a:b] for a, b in bounds))
+def network_from_cells(schema: Schema, parents: Parents, cells: Floats) -> Network:
+    """The network whose tables are given end to end, with the child varying fastest."""
+    shapes = table_shapes(schema, parents)
+    bounds = pairwise([0, *accumulate(map(prod, shapes))])
+    tables = (cells[a:b].reshape(shape) for (a, b), shape in zip(bounds, shapes, strict=True))
+    return Network(schema, parents, tuple(tables))

@@ -1,18 +1,12 @@
 """A fitted Bayesian network."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
-from samefold.data.dataset import Dataset
-from samefold.data.schema import Codes, Floats, Schema
-from samefold.distribution import Distribution
-from samefold.errors import InferenceLimitError, UnsupportedError
-from samefold.evidence import Given
+from samefold.data.schema import Codes, Floats
+from samefold.errors import InferenceLimitError
 from samefold.native.counting.families import (
     Families,
     draw_rows,
@@ -20,59 +14,14 @@ from samefold.native.counting.families import (
     flat_tables,
     sum_cells,
 )
-from samefold.network import Network
+from samefold.network_distribution import NetworkDistribution
 
 if TYPE_CHECKING:
-    from samefold.native.bayes.conjugate import NetworkPosterior
     from samefold.native.inference.engine import Engine
 
 
-@dataclass(frozen=True, eq=False)
-class FittedNetwork(Distribution):
-    """The distribution of one network, whether learned or read from a file.
-
-    Attributes:
-        network: The graph and tables.
-        training: The rows and the `alpha` that gave the tables, which its posterior needs.
-    """
-
-    network: Network
-    training: tuple[Dataset, float] | None = field(default=None, repr=False, kw_only=True)
-
-    @property
-    def schema(self) -> Schema:
-        return self.network.schema
-
-    @property
-    def edges(self) -> list[tuple[Hashable, Hashable]]:
-        """The (parent, child) names."""
-        return self.network.edges
-
-    @property
-    def n_parameters(self) -> int:
-        """The number of free parameters."""
-        return self.network.n_parameters
-
-    def posterior(self, *, draws: int = 1000, seed: int = 0) -> "NetworkPosterior":
-        """The Dirichlet posterior of the tables, conditional on the structure."""
-        from samefold.native.bayes.conjugate import network_posterior
-
-        if self.training is None:
-            raise UnsupportedError(
-                "This network does not hold its training rows; pass them to `network_posterior`."
-            )
-        data, alpha = self.training
-        return network_posterior(self.network, data, alpha=alpha, draws=draws, seed=seed)
-
-    def to_arviz(self, *, seed: int = 0) -> Any:
-        """The tables' posterior in the installed ArviZ's own container."""
-        return self.posterior(seed=seed).to_arviz()
-
-    def query_interval(
-        self, columns: Hashable | Sequence[Hashable], given: Given = None, *, level: float = 0.95
-    ) -> pd.DataFrame:
-        """A query's posterior mean and credible interval, conditional on the structure."""
-        return self.posterior().query_interval(columns, given, level=level)
+class FittedNetwork(NetworkDistribution):
+    """A network, learned or read from a file, that runs on the native kernels."""
 
     @cached_property
     def _families(self) -> Families:
@@ -117,6 +66,16 @@ class FittedNetwork(Distribution):
         if self._engine is None:
             return reduced.log_evidence(self.network, columns)
         return self._engine.log_evidence(columns)
+
+    def _scores_under(self, draws: Floats, columns: Codes) -> Floats:
+        # The engine is this call's own, so that its tables can be replaced.
+        if (engine := FittedNetwork(self.network)._engine) is None:
+            return super()._scores_under(draws, columns)
+        scores = []
+        for cells in draws:
+            engine.set_tables(cells)
+            scores.append(engine.log_evidence(columns))
+        return np.array(scores)
 
     def _posteriors(self, columns: Codes) -> tuple[Floats, Floats]:
         return self._engine.posteriors(columns) if self._engine else super()._posteriors(columns)

@@ -21,7 +21,7 @@ from samefold.native.counting.indicators import layout_of
 from samefold.native.fitted import FittedNetwork
 from samefold.native.learners.sequence_chain import NativeChain
 from samefold.native.mixtures.fitted import FittedMixture
-from samefold.network import Network, table_shapes
+from samefold.network import Network, network_from_cells
 from samefold.posterior.draws import MixtureDraws
 from samefold.posterior.mixture import MixturePosterior
 from samefold.posterior.predictive import ClassMixture
@@ -117,9 +117,7 @@ def _network(node: Node, schema: Schema) -> Network:
         raise InputError("a parent is not a column.")
     lists = np.split(node["parents"], node["parent_counts"].cumsum()[:-1])
     parents = tuple(tuple(own.tolist()) for own in lists)
-    shapes = table_shapes(schema, parents)
-    tables = np.split(node["cells"], np.cumsum(list(map(np.prod, shapes)))[:-1])
-    return Network(schema, parents, tuple(map(np.reshape, tables, shapes)))
+    return network_from_cells(schema, parents, node["cells"])
 
 
 def _autoregressive(node: Node, schema: Schema) -> AutoregressiveNetwork:

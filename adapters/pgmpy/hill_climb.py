@@ -37,4 +37,4 @@ class HillClimb(PgmpyLearner):
                 show_progress=False,
             )
             edges = list(search.fit(coded_frame(data)).causal_graph_.edges())
-        return PgmpyNetwork(fit_tables(data, edges, self.alpha))
+        return PgmpyNetwork(fit_tables(data, edges, self.alpha), training=(data, self.alpha))

@@ -16,7 +16,7 @@ class ChowLiu(PgmpyLearner):
 
     def _fit(self, data: Dataset, seed: int) -> PgmpyNetwork:
         edges = _tree_edges(data, 0) if len(data.schema) > 1 else []
-        return PgmpyNetwork(fit_tables(data, edges, self.alpha))
+        return PgmpyNetwork(fit_tables(data, edges, self.alpha), training=(data, self.alpha))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,7 @@ class Tan(PgmpyLearner):
         target, edges = target_position(data.schema, self.target), []
         if len(data.schema) > 1:
             edges = _tree_edges(data, int(target == 0), estimator_type="tan", class_node=target)
-        return PgmpyNetwork(fit_tables(data, edges, self.alpha))
+        return PgmpyNetwork(fit_tables(data, edges, self.alpha), training=(data, self.alpha))
 
 
 def _tree_edges(data: Dataset, root: int, **options: Any) -> list[tuple[int, int]]:

@@ -65,7 +65,7 @@ def fit_tables(data: Dataset, parents: Parents, alpha: float) -> LibraryNetwork:
         window_table(data.columns[[*own, child]], shapes[child], alpha)
         for child, own in enumerate(parents)
     )
-    return LibraryNetwork(Network(data.schema, parents, tuple(tables)))
+    return LibraryNetwork(Network(data.schema, parents, tuple(tables)), training=(data, alpha))
 
 
 def _structure(data: Dataset, **options: Any) -> Parents:

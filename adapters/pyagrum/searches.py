@@ -46,7 +46,9 @@ class _Search(LibraryLearner[PyagrumNetwork]):
                 search.setMaxIndegree(self.max_parents)
             edges = [(positions[p], positions[child]) for p, child in search.learnDAG().arcs()]
             parents = parents_from_edges(len(schema), edges)
-        return PyagrumNetwork(fit_tables(data, parents, self.alpha, estimator))
+        return PyagrumNetwork(
+            fit_tables(data, parents, self.alpha, estimator), training=(data, self.alpha)
+        )
 
 
 def use_score(learner: Any, score: str, ess: float) -> None:

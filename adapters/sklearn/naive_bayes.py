@@ -31,7 +31,9 @@ class NaiveBayes(LibraryLearner[LibraryNetwork]):
         # With no smoothing, a class that has no rows gets NaN.
         tables = [np.where(np.isnan(table), 1 / table.shape[1], np.exp(table)) for table in logs]
         tables.insert(target, prior)
-        return LibraryNetwork(Network(data.schema, parents, tuple(tables)))
+        return LibraryNetwork(
+            Network(data.schema, parents, tuple(tables)), training=(data, self.alpha)
+        )
 
     def estimator(self, data: Dataset) -> Any:
         """The fitted `CategoricalNB` itself, over the codes of the other columns."""

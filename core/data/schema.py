@@ -102,6 +102,8 @@ class Variable:
 
     def code(self, value: Any) -> int:
         """The code of a state, or of the bin that holds a measurement."""
+        if not isinstance(value, Hashable):
+            raise InputError(f"Column {self.name!r} takes one value at a time; got {value!r}.")
         if self.edges is not None and np.isfinite(number := pd.to_numeric(value, "coerce")):
             return int(np.searchsorted(self.edges, number))
         if (code := self._find(value)) is None:

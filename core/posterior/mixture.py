@@ -2,19 +2,17 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from samefold.data.dataset import Dataset
-from samefold.distribution import query_arguments
-from samefold.enumeration import joint_states, log_sum_exp
-from samefold.evidence import Given, state_index
+from samefold.evidence import Given
 from samefold.posterior.diagnostics import Diagnostics, diagnose
 from samefold.posterior.export import mixture_groups
-from samefold.posterior.intervals import interval_table
+from samefold.posterior.intervals import query_interval
 from samefold.posterior.predictive import ClassMixture
 from samefold.posterior.stacks import to_container
 
@@ -54,10 +52,5 @@ class MixturePosterior(ClassMixture):
         self, columns: Hashable | Sequence[Hashable], given: Given = None, *, level: float = 0.95
     ) -> pd.DataFrame:
         """A query's posterior mean and equal-tailed credible interval, by state."""
-        targets, row = query_arguments(self.schema, columns, given)
-        states = joint_states(self.schema.cardinalities[list(targets)])
-        rows = row.repeat(states.shape[1], axis=1)
-        rows[list(targets)] = states
-        scores = self.draws.log_likelihood(self.schema, rows).reshape(-1, rows.shape[1])
-        answers = np.exp(scores - log_sum_exp(scores, axis=1)[:, None])
-        return interval_table(answers, state_index(self.schema, targets), level, "k")
+        scores = partial(self.draws.log_likelihood, self.schema)
+        return query_interval(scores, self.schema, columns, given, level, "k")

@@ -35,10 +35,16 @@ def sniff_separator(text: str, candidates: str = ",;\t|") -> str | None:
     return (dialect.delimiter or None) if dialect else None
 
 
+def _space_or_comma(text: str) -> str:
+    """Labels hold spaces too, so spaces separate cells only if every line has as many."""
+    counts = {line.count(" ") for line in text.splitlines()[:_SAMPLE_ROWS] if line.strip()}
+    return " " if len(counts) == 1 and counts != {0} else ","
+
+
 def read_cells(source: Source, separator: str | None) -> tuple[list[pd.Categorical], str, int]:
     """Each column's cells as text, the separator, and the number of lines above the table."""
     head = source.text(_SAMPLE_CHARACTERS)
-    separator = separator or sniff_separator(head) or ","
+    separator = separator or sniff_separator(head) or _space_or_comma(head)
     separator = "\t" if separator == r"\t" else separator
     if len(separator) != 1 or not separator.isascii():
         raise InputError(f"A separator is one character; got {separator!r}.")

@@ -1,11 +1,14 @@
 """Numbers as people write them, with a decimal point or a decimal comma."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 from samefold.errors import InputError
 
 Number = int | float
+
+_TEXTS_PER_COLUMN = 1000
 
 
 def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -33,19 +36,23 @@ def parse_number(text: str, decimal: str) -> Number | None:
     return int(value) if (value := float(plain)).is_integer() else value
 
 
-def decimal_mark(texts: Iterable[str], separator: str, source_name: str) -> str:
-    """The decimal mark of a file, from the texts that are numbers under only one."""
-    votes, doubtful = dict.fromkeys(_PATTERNS, 0), None
-    for text in texts:
-        if "." in text or "," in text:
-            fits = [mark for mark, pattern in _PATTERNS.items() if pattern.fullmatch(text)]
-            if len(fits) == 1:
-                votes[fits[0]] += 1
-            elif fits and ("," in text or separator == ";"):
-                doubtful = text
-    if doubtful and not any(votes.values()):
+def decimal_marks(
+    texts: Mapping[str, Sequence[str]], separator: str, source_name: str
+) -> dict[str, str]:
+    """Each column's decimal mark: the one that its own numbers show, or else the file's."""
+    votes, doubtful = {name: Counter[str]() for name in texts}, None
+    for name, own in texts.items():
+        for text in own[:_TEXTS_PER_COLUMN]:
+            if "." in text or "," in text:
+                fits = [mark for mark, pattern in _PATTERNS.items() if pattern.fullmatch(text)]
+                if len(fits) == 1 and (fits[0] == "." or "," in text):
+                    votes[name][fits[0]] += 1
+                elif len(fits) == 2 and ("," in text or separator == ";"):
+                    doubtful = text
+    overall = sum(votes.values(), Counter[str]())
+    if doubtful and not overall:
         raise InputError(
             f"In {source_name}, {doubtful!r} could have a decimal mark or a thousands mark. "
             'Set `decimal` to "." or ",".'
         )
-    return max(votes, key=lambda mark: votes[mark])
+    return {name: max(_PATTERNS, key=(own or overall).__getitem__) for name, own in votes.items()}

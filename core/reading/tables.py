@@ -16,7 +16,7 @@ from samefold.errors import InputError, listing, suggestion
 from samefold.reading.cells import RawTable
 from samefold.reading.columns import is_measurement, reason_to_leave_out, typed_column
 from samefold.reading.formats import FileLayout, read_raw
-from samefold.reading.numbers import decimal_mark
+from samefold.reading.numbers import decimal_marks
 from samefold.splits import Split
 
 _UNASKED = "not asked for"
@@ -111,14 +111,18 @@ class _TypedTable:
         bins = options.bins if isinstance(options.bins, Mapping) else ()
         for name in chain(options.columns, options.drop, options.keep, options.exact, bins):
             raw.column(name)
-        texts = chain.from_iterable(cells.texts[:1000] for cells in raw.columns.values())
-        decimal = options.decimal or decimal_mark(texts, raw.separator, raw.source_name)
+        texts = {name: cells.texts for name, cells in raw.columns.items()}
+        marks = (
+            dict.fromkeys(texts, options.decimal)
+            if options.decimal
+            else decimal_marks(texts, raw.separator, raw.source_name)
+        )
         columns = {
-            name: typed_column(name, cells, decimal, exact=name in options.exact)
+            name: typed_column(name, cells, marks[name], exact=name in options.exact)
             for name, cells in raw.columns.items()
         }
         frame = pd.DataFrame({name: column.values for name, column in columns.items()}, copy=False)
-        notes = raw.notes + ["Numbers have a decimal comma."] * (decimal == ",")
+        notes = raw.notes + ["Numbers have a decimal comma."] * ("," in marks.values())
         return cls(raw, frame, notes, {name: column.notes for name, column in columns.items()})
 
     def dataset(self, options: ReadOptions) -> Dataset:

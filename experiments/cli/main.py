@@ -4,6 +4,7 @@ import logging
 import os
 import pkgutil
 import sys
+from contextlib import redirect_stdout
 from importlib import import_module
 from typing import Any
 
@@ -33,8 +34,11 @@ class _Program(PackageGroup):
         handler = logging.StreamHandler()
         logger.addHandler(handler)
         logger.setLevel(logging.INFO)
+        # With --json, whatever a model prints must stay out of the document.
+        ctx.meta["stdout"] = sys.stdout
         try:
-            return super().invoke(ctx)
+            with redirect_stdout(sys.stderr if "--json" in ctx.meta["arguments"] else sys.stdout):
+                return super().invoke(ctx)
         except SamefoldError as error:
             from samefold.experiments.cli.output import say
 

@@ -55,10 +55,16 @@ def claim_folder(out: Path | None) -> None:
         raise InputError(f"Cannot write to {out}: {error.strerror}.") from None
 
 
+def print_json(document: object) -> None:
+    """The one JSON document of a command."""
+    text = json.dumps(document, allow_nan=False, default=str)
+    click.echo(text, click.get_current_context().meta["stdout"])
+
+
 def finish(result: "Showable", as_json: bool, out: Path | None = None) -> None:
     """Print a result, write its report if asked, and exit with 1 if anything in it failed."""
     if as_json:
-        click.echo(json.dumps(result.to_json(), allow_nan=False, default=str))
+        print_json(result.to_json())
     else:
         from rich.console import Console
 

@@ -21,7 +21,6 @@ from samefold.data.sequences import Sequences
 from samefold.errors import InputError
 from samefold.protocol import Model
 from samefold.settings import aimed_at
-from samefold.spec import parse_spec
 
 _LARGE_TABLE = 150_000
 """Rows times states."""
@@ -40,7 +39,7 @@ class Entry:
     @cached_property
     def name(self) -> str:
         """The model's registered name, or its class's."""
-        return parse_spec(registry.label_of(self.model))[0]
+        return registry.label_of(self.model).partition(":")[0]
 
     @property
     def is_built_in(self) -> bool:

@@ -134,7 +134,7 @@ class RunFolder:
             groups = {} if design.groups is None else {"groups": design.groups}
             arrays = {"assignments": design.assignments, **groups}
             storage.write_archive(self.path / _FOLDS, {}, arrays)
-        versions = library_versions()
+        versions, stored_labels = library_versions(), set(manifest["models"])
         for entry in entries:
             known = manifest["models"].setdefault(
                 entry.label,
@@ -144,7 +144,12 @@ class RunFolder:
                     "versions": versions,
                 },
             )
-            if known["key"] != entry.key:
+            # A later release may change a default, which the key does not show.
+            now = json.loads(json.dumps(registry.settings_of(entry.model), default=str))
+            changed = any(
+                now.get(name, value) != value for name, value in known["settings"].items()
+            )
+            if known["key"] != entry.key or (changed and entry.label in stored_labels):
                 raise InputError(
                     f"{self.path} holds {entry.label!r} with other settings or code. "
                     "Give this one another label, or use a new folder."

@@ -13,7 +13,7 @@ from samefold.data.schema import Codes, Floats, Ints, Schema
 from samefold.limits import require_cells
 from samefold.native.jit import inline, kernel
 from samefold.native.parallel import over_ranges
-from samefold.network import Network, Parents, table_shapes
+from samefold.network import Network, Parents, network_from_cells, table_shapes
 
 _ROWS_PER_BLOCK = 2048
 _FEWER_CELLS = "Lower `order` or `max_parents`, or use fewer `bins`."
@@ -70,10 +70,7 @@ def network_from_counts(
     """Smoothed tables from flat counts. A parent configuration with no count is uniform."""
     cells = counts + alpha
     normalise(families, cells)
-    bounds = families.first_cell.tolist()
-    shapes = table_shapes(schema, parents)
-    tables = (cells[bounds[c] : bounds[c + 1]].reshape(shape) for c, shape in enumerate(shapes))
-    return Network(schema, parents, tuple(tables))
+    return network_from_cells(schema, parents, cells)
 
 
 def fit_tables(data: Dataset, parents: Parents, alpha: float) -> Network:

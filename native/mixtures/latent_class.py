@@ -8,7 +8,7 @@ from samefold.data.schema import Floats
 from samefold.native.fitted import FittedNetwork
 from samefold.native.mixtures.base import EmMixture, Rows, k_ladder
 from samefold.native.mixtures.classes import Classes
-from samefold.network import independent_network
+from samefold.network import chain_parents, network_from_cells
 from samefold.selection.strategies import LadderSearch, Strategy
 from samefold.settings import Alpha
 
@@ -30,4 +30,7 @@ class LatentClass(EmMixture[Floats]):
 
     def _components(self, rows: Rows, family: Any, parameters: Floats) -> tuple[Any, ...]:
         schema = rows.data.schema
-        return tuple(FittedNetwork(independent_network(schema, own)) for own in parameters.T.copy())
+        graph = chain_parents(len(schema), 0)
+        return tuple(
+            FittedNetwork(network_from_cells(schema, graph, own)) for own in parameters.T.copy()
+        )

@@ -10,7 +10,6 @@ from samefold.data.schema import Floats, Ints, Schema
 from samefold.limits import require_cells
 from samefold.native.counting.families import (
     Families,
-    network_from_counts,
     normalise,
 )
 from samefold.native.counting.indicators import Layout, Words, set_positions
@@ -21,6 +20,7 @@ from samefold.native.learners.chow_liu import ROOT, spanning_tree, tree_parents
 from samefold.native.mixtures.classes import LOG_OF_ZERO
 from samefold.native.mixtures.rows import SparseRows
 from samefold.native.parallel import over_ranges, thread_map
+from samefold.network import network_from_cells
 
 
 class Tree(NamedTuple):
@@ -108,9 +108,8 @@ class Trees:
 
     def network(self, tree: Tree) -> FittedNetwork:
         """A tree as a distribution of its own."""
-        parents = tree_parents(tree.parent)
         return FittedNetwork(
-            network_from_counts(self._schema, parents, tree.families, tree.cells, 0)
+            network_from_cells(self._schema, tree_parents(tree.parent), tree.cells)
         )
 
 

@@ -159,3 +159,13 @@ def test_any_model_is_a_scikit_learn_classifier():
     assert words.predict_proba(pd.DataFrame({"a": ["x", "new"]})) == pytest.approx(
         np.array([[0.75, 0.25], [0.5, 0.5]])
     )
+
+
+@needs("pyagrum", "arviz")
+def test_a_librarys_network_has_a_posterior_too(data):
+    fitted = sf.model("pyagrum.hill_climb").fit(data)
+    interval = fitted.posterior(draws=200).query_interval("x2", {"x1": 0})
+    assert interval["mean"].tolist() == pytest.approx(
+        fitted.query("x2", {"x1": 0}).tolist(), abs=0.02
+    )
+    assert fitted.to_arviz().posterior["p_x1"].shape[2:] == fitted.network.tables[0].shape

@@ -33,6 +33,7 @@ def read(tmp_path):
 
 SAVED_FORMS = {
     "tabs": text("\t"),
+    "single spaces": text(" "),
     "bars": text("|"),
     "decimal commas": text(";").replace(".", ","),
     "byte-order mark": text().encode("utf-8-sig"),
@@ -81,6 +82,11 @@ def test_arff_keeps_its_declared_states(read):
         "t.arff",
     )
     assert [variable.states for variable in data.schema] == [("Yes", "yes", "n o", "?"), (1, 2)]
+
+
+def test_one_column_does_not_decide_anothers_decimal_mark(read):
+    rows = [[f'"{i % 7},{i % 5}"', f"{i % 2}.5"] for i in range(70)]
+    assert read(text(rows=rows, names=[["pair", "size"]])).schema["size"].states == (0.5, 1.5)
 
 
 def test_labels_stay_themselves(read):

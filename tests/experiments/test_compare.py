@@ -204,3 +204,9 @@ def test_several_datasets_and_sequences(data):
         "native.markov_chain:order=0": "ok",
         PAIR[0]: "declined",
     }
+
+
+def test_a_tuned_model_takes_part(data):
+    space = {"alpha": sf.Range(0.1, 9.0), "ess": sf.Range(1.0, 9.0)}
+    model = sf.tuned("native.hill_climb:score=bdeu", space, method="random", budget=3)
+    assert sf.compare(data, [model], workers=0).table["chosen"].iloc[0].startswith("alpha=")

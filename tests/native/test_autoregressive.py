@@ -63,3 +63,12 @@ def test_auto_is_normalised_and_shows_its_members(tractable):
     )
     assert fitted.labels[0] in repr(fitted)
     assert any("network" in label or "search" in label for label in fitted.labels) != tractable
+
+
+def test_a_wide_network_scores_each_column_from_earlier_ones_only():
+    """The sampler fills columns one at a time, so it cannot look ahead as a scorer might."""
+    data = drawn((2, 3) * 50, 300)
+    model = sf.model("native.neural_network", orders=3, l1=0.1, decay=1, epochs=3)
+    network, rng = model.fit(data).components[2], np.random.default_rng(0)
+    stepwise = [network._weighted_draws(data.columns[:, [row]], 1, rng)[1][0] for row in range(5)]
+    assert network.log_prob(data)[:5] == pytest.approx(stepwise, abs=1e-3)

@@ -74,12 +74,12 @@ def test_contradictions_are_named(data, settings, message):
 
 
 def test_better_searches_reach_the_optimum_that_greed_misses():
-    frame = sf.random_network(14, edges=28, seed=3).sample(5000)
+    frames = [sf.random_network(14, edges=28, seed=seed).sample(5000) for seed in range(4)]
     greedy, tabu, ordered, best = (
-        sf.network_score(sf.model(name).fit(frame), frame) for name in SEARCHES
+        sum(sf.network_score(sf.model(name).fit(frame), frame) for frame in frames)
+        for name in SEARCHES
     )
-    assert greedy <= tabu <= best + 1e-6
-    assert greedy < best - 1
+    assert greedy + 1 < tabu <= best + 1e-6
     assert ordered == pytest.approx(best)
 
 

@@ -15,6 +15,8 @@ import numpy as np
 import samefold as sf
 from samefold.experiments.bench.inputs import Inputs, integer_frame
 from samefold.experiments.bench.race import Race, close
+from samefold.experiments.checks.cross_check import all_quantities
+from samefold.experiments.report.figures import new_figure, png_bytes
 from samefold.splits import k_fold
 
 _THREE = ["native.independent", "native.chow_liu", "native.hill_climb"]
@@ -29,7 +31,7 @@ class Finished(NamedTuple):
 
 
 def races(inputs: Inputs) -> Iterator[Race]:
-    """The ratio is the yardstick's time over ours, so under 1 is expected of the last three."""
+    """The ratio is the yardstick's time over ours, so under 1 is expected of all but the first."""
     data, path = inputs.benchmark("nltcs"), inputs.scratch / "nltcs.csv"
     integer_frame(data).to_csv(path, index=False)
     warm = partial(_compare, path)
@@ -54,11 +56,36 @@ def races(inputs: Inputs) -> Iterator[Race]:
         close(1e-9, lambda table: table["log_likelihood"]),
     )
 
+    stored = sf.compare(data, _THREE, progress=False)
+    yield Race(
+        "report",
+        "nltcs, 3 models",
+        "as many empty figures",
+        stored.to_html,
+        partial(_bare_figures, stored.to_html().count("<img")),
+        lambda page, count: (page.count("<img") == count, "as many figures"),
+    )
+    yield Race(
+        "check, of BIC",
+        "nltcs",
+        "pgmpy's own scoring",
+        partial(sf.check, data, libraries=["pgmpy"], quantities=["BIC"], progress=False),
+        lambda: next(q for q in all_quantities() if q.name == "BIC").library("pgmpy", data),
+        lambda result, _: (set(result.table["verdict"]) == {"agrees"}, "agrees"),
+        "pgmpy",
+    )
+
     paths = [inputs.scratch / f"{name}.csv" for name in ("whole", "tenth")]
     for rows, target in zip((5_000_000, 500_000), paths, strict=True):
         _write_sample(rows, target)
     whole, tenth = (partial(_compare, target) for target in paths)
     yield Race("compare process", "5M x 50, 3 models", "a tenth of the rows", whole, tenth, _all_ok)
+
+
+def _bare_figures(count: int) -> int:
+    for _ in range(count):
+        png_bytes(lambda: new_figure(4)[0])
+    return count
 
 
 def _write_sample(rows: int, path: Path) -> None:

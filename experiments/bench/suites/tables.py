@@ -63,6 +63,9 @@ def _on_shape(shape: str) -> Iterator[Race]:
         theirs,
         close(1e-5, partial(_weight, data)),
     )
+    same_counts = close(0, lambda fitted: np.sort(fitted.counts))
+    counting = partial(_grouped_counts, frame)
+    yield Race("full_joint", shape, "pandas", _fit("full_joint", frame), counting, same_counts)
     yield Race(
         "naive_bayes",
         shape,
@@ -72,6 +75,10 @@ def _on_shape(shape: str) -> Iterator[Race]:
         close(1e-9, lambda fitted: flat_tables(fitted.network.tables[:-1])),
         "sklearn",
     )
+
+
+def _grouped_counts(frame: pd.DataFrame) -> np.ndarray:
+    return np.sort(frame.value_counts(sort=False).to_numpy())
 
 
 def _fit(name: str, frame: pd.DataFrame) -> Any:

@@ -1,13 +1,12 @@
 """samefold fit"""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import click
 
 from samefold.experiments.cli import options
-from samefold.experiments.cli.output import say
+from samefold.experiments.cli.output import print_json, say
 
 
 @click.command()
@@ -69,5 +68,5 @@ def command(
     score = float(fitted.log_prob(data).mean())
     if as_json:
         summary = {"model": label_of(learner), "file": str(out), "training_log_likelihood": score}
-        click.echo(json.dumps(summary))
+        print_json(summary)
     say(f"Wrote {out}: {label_of(learner)}, with training log-likelihood {score:.4f}.")

@@ -21,6 +21,7 @@ DEFAULT_SET_SECONDS = 120.0
 NAMED_MODEL_SECONDS = 3600.0
 GIGABYTE = 2**30
 _SHARE_OF_FREE_MEMORY = 0.8
+_MOST_UNGUARDED_CELLS = 20_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +65,8 @@ def run_all(entries: Sequence[Entry], job: Job, ledger: Ledger, resources: Resou
     """Complete the ledger.
 
     Native models have step budgets and size limits and use every core themselves, so they run in
-    this process unless the caller asks for workers or limits. All others run in workers.
+    this process unless the caller asks for workers or limits, or the default set meets a very
+    large table. All others run in workers.
     """
     if resources.scheduler is None:
         for entry in entries:
@@ -81,6 +83,8 @@ def run_all(entries: Sequence[Entry], job: Job, ledger: Ledger, resources: Resou
         return
 
     unguarded = not (resources.workers or resources.timeout or resources.memory_limit)
+    if resources.default_timeout == DEFAULT_SET_SECONDS:
+        unguarded &= job.data.codes.size <= _MOST_UNGUARDED_CELLS
     native = [entry for entry in entries if entry.is_built_in and entry.name.startswith("native.")]
     run_here(entries if resources.workers == 0 else native if unguarded else [], job, ledger)
     if entries := [entry for entry in entries if ledger.remaining(entry)]:
