@@ -8,6 +8,7 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 from msgspec import Meta
+from threadpoolctl import threadpool_limits
 
 from samefold.data.dataset import Dataset
 from samefold.data.distinct import DistinctRows, distinct_rows
@@ -85,6 +86,7 @@ def _in_parallel(
     run: RunChain, starts: Sequence[Point], tune: int, draws: int, entropy: list[int]
 ) -> MixtureDraws:
     seeds = np.random.SeedSequence(entropy).generate_state(len(starts)).tolist()
-    with ThreadPoolExecutor(thread_count()) as pool:
+    # The chains share out the cores, so BLAS must not as well.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(thread_count()) as pool:
         runs = pool.map(lambda start, seed: run(start, tune, draws, seed), starts, seeds)
         return MixtureDraws.joined(list(runs))

@@ -17,20 +17,29 @@ from samefold.posterior.draws import MixtureDraws, Point
 
 
 def races(inputs: Inputs) -> Iterator[Race]:
-    """Four chains of 500 + 1,000 steps: first from call to result, then with compiling left out."""
-    yield from _on("nltcs", inputs.benchmark("nltcs"), 4)
+    """From call to result, then with compiling left out. Mushrooms gets short chains."""
+    yield from _on("nltcs", inputs.benchmark("nltcs"), k=4)
     if path := inputs.find("mushrooms.csv"):
-        yield from _on("mushrooms", sf.read(path), 2)
+        yield from _on("mushrooms", sf.read(path), k=2, chains=2, tune=200, draws=200)
 
 
-def _on(name: str, data: sf.Dataset, k: int) -> Iterator[Race]:
+def _on(name: str, data: sf.Dataset, **settings: int) -> Iterator[Race]:
     samplers: list[Any] = [
-        sf.model(own, k=k) for own in ("native.bayesian_mixture", "pymc.mixture")
+        sf.model(own, **settings) for own in ("native.bayesian_mixture", "pymc.mixture")
     ]
     start = samplers[0].fit(data).draws.last(0)
     ours, theirs = (partial(_sample, sampler, data, start) for sampler in samplers)
     for operation in ("posterior, from the call", "posterior, compiled"):
-        yield Race(operation, f"{name}, k={k}", "nutpie", ours, theirs, _same_means, "pymc", _ess)
+        yield Race(
+            operation,
+            f"{name}, k={settings['k']}",
+            "nutpie",
+            ours,
+            theirs,
+            _same_means,
+            "pymc",
+            _ess,
+        )
         if backends.is_installed("pymc"):
             samplers[1].prepare(data.schema)
 
