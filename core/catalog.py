@@ -50,7 +50,9 @@ DEFAULT_MODELS = (
 DEFAULT_TARGET_MODELS = ("native.naive_bayes", "native.tan", "sklearn.naive_bayes")
 """What it adds when it is given one target column."""
 
-LARGE_TABLE_SPECS = {"pymc.mixture": "pymc.mixture:draws=100,tune=100,chains=2,scouts=0"}
+LARGE_TABLE_SPECS = {
+    "pymc.mixture": "pymc.mixture:draws=100,tune=100,chains=2,scouts=0,max_depth=5"
+}
 """Lighter settings that it takes on a large table, to stay within its time limit."""
 
 DEFAULT_SEQUENCE_MODELS = ("native.markov_chain", "pomegranate.markov_chain")

@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from samefold.data.schema import Floats, Ints, Schema
 from samefold.limits import require_cells
 from samefold.posterior.draws import MixtureDraws, Point, safe_log
 from samefold.posterior.sampler import MixtureSampler, RunChain
+from samefold.settings import PositiveInt
 
 _STATS = {"lp": "logp", "diverging": "diverging", "energy": "energy", "n_steps": "n_steps"}
 
@@ -20,6 +21,8 @@ _STATS = {"lp": "logp", "diverging": "diverging", "energy": "energy", "n_steps":
 @dataclass(frozen=True, kw_only=True)
 class Mixture(MixtureSampler):
     """Bayesian latent classes in PyMC, with the class summed out of each row."""
+
+    max_depth: Annotated[PositiveInt, "A trajectory takes up to 2 to this power steps."] = 10
 
     def prepare(self, schema: Schema) -> None:
         """Import PyMC and compile the model, which then serves every fold."""
@@ -43,7 +46,7 @@ class Mixture(MixtureSampler):
             if compiled is None:
                 return MixtureDraws(weights, profiles, {"diverging": np.zeros((1, draws), bool)})
             simplexes = [start.weights, *(start.profiles[:, states] for states in groups.values())]
-            trace = _sample(compiled, simplexes, tune, draws, seed)
+            trace = _sample(compiled, simplexes, tune, draws, seed, self.max_depth)
             if self.k > 1:
                 weights = trace.posterior["weights"].values
             for name, states in groups.items():
@@ -99,7 +102,9 @@ def _compile(sizes: tuple[int, ...], k: int, alpha: float, concentration: float)
         return nutpie.compile_pymc_model(model, freeze_model=False)
 
 
-def _sample(compiled: Any, simplexes: list[Floats], tune: int, draws: int, seed: int) -> Any:
+def _sample(
+    compiled: Any, simplexes: list[Floats], tune: int, draws: int, seed: int, depth: int
+) -> Any:
     """One chain from a start, which nutpie takes in PyMC's centred log coordinates."""
     import nutpie
 
@@ -112,6 +117,7 @@ def _sample(compiled: Any, simplexes: list[Floats], tune: int, draws: int, seed:
         chains=1,
         cores=1,
         seed=seed,
+        maxdepth=depth,
         save_warmup=False,
         progress_bar=False,
     )
