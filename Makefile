@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 
 demo: $(VENV)/.installed
 	$(BIN)/python -c "import statsmodels.api as sm; sm.datasets.anes96.load_pandas().data.to_csv('$(VENV)/anes96.csv', index=False)"
-	$(BIN)/samefold compare $(VENV)/anes96.csv --columns vote,PID,selfLR,ClinLR,DoleLR,educ,TVnews,age
+	$(BIN)/samefold compare $(VENV)/anes96.csv --columns vote,PID,selfLR,ClinLR
 
 test: $(VENV)/.installed
 	$(BIN)/pytest -n 2 --dist loadfile

@@ -22,7 +22,7 @@ from samefold.errors import InputError
 from samefold.protocol import Model
 from samefold.settings import aimed_at
 
-_LARGE_TABLE = 150_000
+_LARGE_TABLE = 25_000
 """Rows times states."""
 
 Models = str | Model | Sequence[str | Model] | Mapping[str, str | Model] | None

@@ -20,7 +20,7 @@ from samefold.experiments.harness.outcome import Outcome, Status
 from samefold.threads import THREADS_VARIABLE
 
 _THREAD_VARIABLES = THREADS_VARIABLE, "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
-_LEAST_PREPARE_SECONDS = 300.0
+_LEAST_PREPARE_SECONDS = 900.0
 
 _job: Job
 
