@@ -66,6 +66,7 @@ class DensityStudy(Showable):
         axes.set_xscale("symlog", linthresh=1)
         axes.xaxis.set_major_formatter("{x:g}")
         axes.set(xlabel="test log-likelihood behind the best, %", ylim=(len(scores) - 0.5, -0.5))
+        axes.set_xlim(-0.15, max(1.0, 1.5 * behind[behind < float("inf")].max().fillna(0).max()))
         axes.grid(alpha=0.3)
         figure.legend(loc="outside upper center", ncols=2, frameon=False)
         return figure
