@@ -37,6 +37,11 @@ def parents_from_edges(columns: int, edges: Sequence[tuple[int, int]]) -> Parent
     return tuple(map(tuple, parents))
 
 
+def edges_of(parents: Sequence[Sequence[int]]) -> list[tuple[int, int]]:
+    """A graph's (parent, child) positions."""
+    return [(int(parent), child) for child, own in enumerate(parents) for parent in own]
+
+
 def chain_parents(columns: int, order: int) -> Parents:
     """The graph in which each column depends on the `order` before it."""
     return tuple(tuple(range(max(0, child - order), child)) for child in range(columns))
@@ -81,7 +86,7 @@ class Network:
     def edges(self) -> list[tuple[Hashable, Hashable]]:
         """The (parent, child) names."""
         names = self.schema.names
-        return [(names[p], names[child]) for child, own in enumerate(self.parents) for p in own]
+        return [(names[p], names[child]) for p, child in edges_of(self.parents)]
 
     @cached_property
     def order(self) -> tuple[int, ...]:

@@ -14,7 +14,7 @@ from samefold.adapters.network import InferringNetwork, require_small_tables
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Floats, Schema
 from samefold.limits import require_cells
-from samefold.network import Network, parents_from_edges
+from samefold.network import Network, edges_of, parents_from_edges
 
 
 def coded_frame(data: Dataset) -> pd.DataFrame:
@@ -46,7 +46,7 @@ def fit_tables(data: Dataset, edges: Sequence[tuple[int, int]], alpha: float) ->
     require_small_tables(data.schema, parents)
     model = DiscreteBayesianNetwork()
     model.add_nodes_from(states)
-    model.add_edges_from((parent, child) for child, own in enumerate(parents) for parent in own)
+    model.add_edges_from(edges_of(parents))
     estimator = (
         DiscreteBayesianEstimator(state_names=states, prior_type="dirichlet", pseudo_counts=alpha)
         if alpha

@@ -15,7 +15,7 @@ from samefold.adapters.pgmpy.bridge import (
 )
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Floats
-from samefold.network import Network, Parents
+from samefold.network import Network, Parents, edges_of
 
 load("pgmpy", *PgmpyLearner.modules)
 
@@ -30,7 +30,7 @@ def family_scorer(data: Dataset, score: str, ess: float) -> Callable[[int, tuple
 
 def network(data: Dataset, parents: Parents, alpha: float) -> Network:
     """The tables that it fits to a graph."""
-    return fit_tables(data, [(p, child) for child, own in enumerate(parents) for p in own], alpha)
+    return fit_tables(data, edges_of(parents), alpha)
 
 
 def mutual_information(data: Dataset) -> Floats:

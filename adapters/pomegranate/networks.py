@@ -14,7 +14,7 @@ from samefold.adapters.network import (
 from samefold.adapters.pomegranate.bridge import PomegranateLearner, window_table
 from samefold.data.dataset import Dataset
 from samefold.errors import LimitError, UnsupportedError
-from samefold.network import Network, Parents, parents_from_edges, table_shapes
+from samefold.network import Network, Parents, edges_of, parents_from_edges, table_shapes
 from samefold.settings import Alpha, MaxParents
 
 # At 0, an empty cell gives NaN, which wins the search.
@@ -80,5 +80,5 @@ def _structure(data: Dataset, **options: Any) -> Parents:
         rows = np.vstack([data.codes[:, positions], every_state])
         weights = np.repeat([1.0, _SEARCH_PSEUDOCOUNT], [len(data), len(every_state)])
         graph = _learn_structure(rows, weights, pseudocount=_SEARCH_PSEUDOCOUNT, **options)
-        edges = [(positions[p], positions[child]) for child, own in enumerate(graph) for p in own]
+        edges = [(positions[p], positions[child]) for p, child in edges_of(graph)]
     return parents_from_edges(len(data.schema), edges)

@@ -8,7 +8,7 @@ from samefold.adapters.base import load
 from samefold.adapters.pomegranate.bridge import PomegranateLearner, normalised
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Floats
-from samefold.network import Network, Parents
+from samefold.network import Network, Parents, edges_of
 
 load("pomegranate", *PomegranateLearner.modules)
 
@@ -24,7 +24,7 @@ def graph(data: Dataset, algorithm: str) -> Parents:
 def tree(data: Dataset) -> tuple[list[int], list[tuple[int, int]]]:
     """The nodes and edges of its Chow-Liu tree."""
     parents = graph(data, "chow-liu")
-    return list(range(len(parents))), [(p, child) for child, own in enumerate(parents) for p in own]
+    return list(range(len(parents))), edges_of(parents)
 
 
 def network(data: Dataset, parents: Parents, alpha: float) -> Network:
@@ -44,7 +44,7 @@ def log_probabilities(network: Network, rows: Dataset) -> Floats:
     from pomegranate.bayesian_network import BayesianNetwork
 
     nodes = list(map(_distribution, network.tables))
-    edges = [(nodes[p], nodes[child]) for child, own in enumerate(network.parents) for p in own]
+    edges = [(nodes[p], nodes[child]) for p, child in edges_of(network.parents)]
     model = BayesianNetwork(nodes, edges or None)
     return np.asarray(model.log_probability(rows.codes.astype(np.int64)), dtype=np.float64)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from samefold.errors import InputError
-from samefold.network import Network
+from samefold.network import Network, edges_of
 from samefold.networks.bif import format_bif, parse_bif
 from samefold.networks.xmlbif import format_xmlbif, parse_xmlbif
 from samefold.reading.source import Source
@@ -18,7 +18,7 @@ def format_dot(network: Network) -> str:
     nodes = [
         f'  n{i} [label="{str(name).translate(escapes)}"];' for i, name in enumerate(network.nodes)
     ]
-    edges = [f"  n{p} -> n{child};" for child, own in enumerate(network.parents) for p in own]
+    edges = [f"  n{p} -> n{child};" for p, child in edges_of(network.parents)]
     return "\n".join(["digraph network {", *nodes, *edges, "}\n"])
 
 

@@ -17,7 +17,7 @@ from samefold.experiments.harness.job import Job
 from samefold.experiments.harness.outcome import FitRecord, Outcome, Status
 from samefold.experiments.metrics.prediction import prediction_totals
 from samefold.foreign import as_distribution
-from samefold.network import Network
+from samefold.network import Network, edges_of
 from samefold.protocol import CountsParameters, Prepares, Warns
 from samefold.selection.choose import fit_with
 from samefold.selection.record import Selection
@@ -80,7 +80,7 @@ def _describe(fitted: Any) -> FitRecord:
     network, selection = getattr(fitted, "network", None), getattr(fitted, "selection", None)
     edges, diagnostics = None, {}
     if isinstance(network, Network):
-        edges = tuple((int(p), child) for child, own in enumerate(network.parents) for p in own)
+        edges = tuple(edges_of(network.parents))
     found: Any = getattr(fitted, "diagnostics", None)
     if hasattr(found, "r_hat"):
         diagnostics = {"r_hat": found.r_hat, "ess": found.ess, "divergences": found.divergences}

@@ -13,10 +13,9 @@ from matplotlib.figure import Figure
 
 from samefold.experiments.report.exports import printable
 
-BLUE, ORANGE, GREEN, RED, PURPLE, GREY = (
+BLUE, ORANGE, RED, PURPLE, GREY = (
     "#1f6fb2",
     "#e69f00",
-    "#009e73",
     "#c81d4e",
     "#8e5bb5",
     "#8792a0",

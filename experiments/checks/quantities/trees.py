@@ -10,7 +10,7 @@ from samefold.data.dataset import Dataset
 from samefold.experiments.checks.quantity import EXACT, Quantity, Reading, probes, sample_of
 from samefold.experiments.checks.referee.counting import Sample
 from samefold.native.learners.chow_liu import column_information
-from samefold.network import parents_from_edges
+from samefold.network import edges_of, parents_from_edges
 from samefold.registry import model
 
 _Edges = Sequence[tuple[int, int]]
@@ -22,7 +22,7 @@ def _upper(matrix: np.ndarray) -> Reading:
 
 def _native_tree(data: Dataset) -> tuple[Any, _Edges]:
     fitted: Any = model("native.chow_liu", alpha=0).fit(data)
-    return fitted, [(p, child) for child, own in enumerate(fitted.network.parents) for p in own]
+    return fitted, edges_of(fitted.network.parents)
 
 
 def _skeleton(edges: _Edges) -> frozenset[frozenset[int]]:
