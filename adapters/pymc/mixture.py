@@ -8,10 +8,11 @@ from typing import Annotated, Any
 import numpy as np
 
 from samefold.adapters.base import load
-from samefold.data.distinct import DistinctRows, one_hot
-from samefold.data.schema import Floats, Ints, Schema
+from samefold.adapters.pymc.sticks import Sticks
+from samefold.data.distinct import DistinctRows
+from samefold.data.schema import Floats, Schema
 from samefold.limits import require_cells
-from samefold.posterior.draws import MixtureDraws, Point, safe_log
+from samefold.posterior.draws import MixtureDraws, Point
 from samefold.posterior.sampler import MixtureSampler, RunChain
 from samefold.settings import PositiveInt
 
@@ -26,91 +27,81 @@ class Mixture(MixtureSampler):
 
     def prepare(self, schema: Schema) -> None:
         """Import PyMC and compile the model, which then serves every fold."""
-        self._compiled(schema)
+        self._compiled(Sticks(schema.cardinalities))
 
     def chain_runner(self, schema: Schema, rows: DistinctRows) -> RunChain:
-        groups = _state_groups(tuple(schema.cardinalities.tolist()))
         require_cells(len(rows.counts) * int(schema.first_state[-1]), "Fit a sample of the rows.")
-        compiled = self._compiled(schema)
-        if compiled is not None and groups:
-            indicators = one_hot(schema, rows.columns)
-            order = np.concatenate([states.ravel() for states in groups.values()])
+        k, classes, tables = self.k, Sticks(np.array([self.k])), Sticks(schema.cardinalities)
+        if (compiled := self._compiled(tables)) is not None:
+            after = classes.states_after, np.tile(tables.states_after, k)
+            prior = np.repeat([self.concentration, self.alpha], list(map(len, after)))
             compiled = compiled.with_data(
-                indicators=np.ascontiguousarray(indicators[:, order]),
+                prior_taken=prior,
+                prior_passed=prior * np.concatenate(after),
+                indicators=_indicators(tables, rows),
                 counts=rows.counts.astype(np.float64),
             )
 
         def run(start: Point, tune: int, draws: int, seed: int) -> MixtureDraws:
-            weights = np.ones((1, draws, self.k))
-            profiles = np.ones((1, draws, self.k, schema.first_state[-1]))
-            if compiled is None:
-                return MixtureDraws(weights, profiles, {"diverging": np.zeros((1, draws), bool)})
-            simplexes = [start.weights, *(start.profiles[:, states] for states in groups.values())]
-            trace = _sample(compiled, simplexes, tune, draws, seed, self.max_depth)
-            if self.k > 1:
-                weights = trace.posterior["weights"].values
-            for name, states in groups.items():
-                profiles[..., states] = trace.posterior[name].values
-            stats = {ours: trace.sample_stats[theirs].values for ours, theirs in _STATS.items()}
-            return MixtureDraws(weights, profiles, stats)
+            shares, stats = np.empty((1, draws, 0)), {"diverging": np.zeros((1, draws), bool)}
+            if compiled is not None:
+                first = np.append(classes.logits(start.weights), tables.logits(start.profiles))
+                shares, stats = _sample(compiled, first, tune, draws, seed, self.max_depth)
+            by_class = shares[..., k - 1 :].reshape(1, draws, k, len(tables))
+            weights = classes.probabilities(shares[..., : k - 1])
+            return MixtureDraws(weights, tables.probabilities(by_class), stats)
 
         return run
 
-    def _compiled(self, schema: Schema) -> Any:
+    def _compiled(self, tables: Sticks) -> Any:
+        """None if the model has no free parameter."""
         load("pymc", "pymc", "nutpie")
-        sizes = tuple(schema.cardinalities.tolist())
-        return _compile(sizes, self.k, self.alpha, self.concentration)
+        return _compile(self.k, len(tables)) if self.k > 1 or len(tables) else None
 
 
-def _state_groups(sizes: tuple[int, ...]) -> dict[str, Ints]:
-    """Columns with equal state counts share a variable: their states' flat positions by name."""
-    counts = np.array(sizes)
-    first = counts.cumsum() - counts
-    return {
-        f"profiles_{size}": first[counts == size, None] + np.arange(size)
-        for size in sorted(set(sizes) - {1})
-    }
+def _indicators(tables: Sticks, rows: DistinctRows) -> Floats:
+    """A last line of ones takes in each class's weight."""
+    return np.vstack([tables.indicators(rows.columns), np.ones(len(rows.counts))])
 
 
 @lru_cache(maxsize=8)
-def _compile(sizes: tuple[int, ...], k: int, alpha: float, concentration: float) -> Any:
-    """The compiled model with room for any rows, or None if it has no free parameter."""
+def _compile(k: int, breaks: int) -> Any:
+    """The model of k classes with this many breaks each. It has room for any rows and priors."""
     import nutpie
     import pymc as pm
     import pytensor.tensor as pt
     from pytensor.configdefaults import config
+    from pytensor.gradient import disconnected_grad
 
-    groups = _state_groups(sizes)
-    if k == 1 and not groups:
-        return None
+    size = k - 1 + k * breaks
+    by_weight = Sticks(np.array([k])).indicators(np.arange(k)[None]).T
     with pm.Model() as model:
-        log_weights = pt.log(pm.Dirichlet("weights", np.full(k, concentration))) if k > 1 else 0.0
-        log_profiles = [
-            pt.log(pm.Dirichlet(name, np.full((k, *states.shape), alpha))).reshape((k, states.size))
-            for name, states in groups.items()
-        ]
-        if groups:
-            width = sum(states.size for states in groups.values())
-            indicators = pm.Data("indicators", np.zeros((2, width)))
-            # pm.Mixture would mix each cell apart, which is another model.
-            by_class = indicators @ pt.concatenate(log_profiles, axis=1).T + log_weights
-            by_row = pt.logsumexp(by_class, axis=1)
-            pm.Potential("likelihood", pt.sum(pm.Data("counts", np.zeros(2)) * by_row))
+        prior = (pm.Data(name, np.ones(size)) for name in ("prior_taken", "prior_passed"))
+        shares = pm.Beta("shares", *prior, shape=size)
+        taken, passed = pt.log(shares), pt.log1p(-shares)
+        log_weights = by_weight @ pt.concatenate([taken[: k - 1], passed[: k - 1]])
+        tables = [logs[k - 1 :].reshape((k, breaks)) for logs in (taken, passed)]
+        logs = pt.concatenate([*tables, log_weights[:, None]], axis=1)
+        # pm.Mixture would mix each cell apart, which is another model.
+        by_class = logs @ pm.Data("indicators", np.zeros((2 * breaks + 1, 2)))
+        top = disconnected_grad(by_class.max(axis=0))
+        by_row = top + pt.log(pt.exp(by_class - top).sum(axis=0))
+        pm.Potential("likelihood", pt.sum(pm.Data("counts", np.zeros(2)) * by_row))
     # nutpie compiles through Numba; PyTensor's C backend would spend a minute on helpers.
     with config.change_flags(cxx=""), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
+        warnings.filterwarnings(
+            "ignore", r"PyTensor could not link to a BLAS|.*np\.dot\(\) is faster"
+        )
         return nutpie.compile_pymc_model(model, freeze_model=False)
 
 
 def _sample(
-    compiled: Any, simplexes: list[Floats], tune: int, draws: int, seed: int, depth: int
-) -> Any:
-    """One chain from a start, which nutpie takes in PyMC's centred log coordinates."""
+    compiled: Any, start: Floats, tune: int, draws: int, seed: int, depth: int
+) -> tuple[Floats, dict[str, np.ndarray]]:
+    """One chain from the shares' log odds: shares of shape (1, draws, breaks), and statistics."""
     import nutpie
 
-    logs = [safe_log(simplex) for simplex in simplexes]
-    start = np.concatenate([(x - x.mean(axis=-1, keepdims=True))[..., :-1].ravel() for x in logs])
-    return nutpie.sample(
+    trace = nutpie.sample(
         replace(compiled, initial_point_func=lambda _seed: start.copy()),
         draws=draws,
         tune=tune,
@@ -121,3 +112,5 @@ def _sample(
         save_warmup=False,
         progress_bar=False,
     )
+    stats = {ours: trace.sample_stats[theirs].values for ours, theirs in _STATS.items()}
+    return trace.posterior["shares"].values, stats

@@ -1,17 +1,41 @@
 import numpy as np
 import pytest
 from helpers import joint, needs
+from scipy.special import expit
 
 import samefold as sf
 from samefold.adapters.pymc import mixture
+from samefold.adapters.pymc.sticks import Sticks
+from samefold.enumeration import joint_states
 from samefold.experiments.bench.suites.posterior import largest_z
 from samefold.experiments.checks.cases import drawn, with_unseen_states
+from samefold.posterior.draws import dirichlet
 
 pytestmark = [pytest.mark.slow, pytest.mark.posterior, needs("pymc")]
 
 
 def test_both_samplers_match_the_exact_posterior():
     assert sf.check(quantities=["posterior means"]).table["verdict"].tolist() == ["agrees"]
+
+
+@pytest.mark.parametrize("sizes", [(2,), (1, 4, 2), (5, 1)])
+def test_broken_sticks_are_the_dirichlet(sizes):
+    sticks, rng, first = Sticks(np.array(sizes)), np.random.default_rng(0), np.cumsum([0, *sizes])
+    shares = rng.beta(0.7, 0.7 * sticks.states_after, (40_000, len(sticks)))
+    drawn_by_sticks = sticks.probabilities(shares)
+    direct = dirichlet(np.full(drawn_by_sticks.shape, 0.7), first, rng)
+    assert drawn_by_sticks.mean(axis=0) == pytest.approx(direct.mean(axis=0), abs=0.01)
+    assert np.cov(drawn_by_sticks.T) == pytest.approx(np.cov(direct.T), abs=0.003)
+    assert expit(sticks.logits(drawn_by_sticks[:50])) == pytest.approx(shares[:50])
+    rows = joint_states(sizes)
+    logs = np.log([*shares[0], *(1 - shares[0])]) @ sticks.indicators(rows)
+    assert np.exp(logs) == pytest.approx(drawn_by_sticks[0][first[:-1, None] + rows].prod(axis=0))
+
+
+def test_empty_cells_leave_trajectories_short():
+    data = with_unseen_states(drawn((2, 1, 3), 3000))
+    fitted = sf.model("pymc.mixture", k=1, draws=50, tune=200, chains=1).fit(data)
+    assert fitted.draws.stats["n_steps"].mean() < 16
 
 
 def test_one_compilation_serves_every_fold():
