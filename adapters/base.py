@@ -8,7 +8,7 @@ from typing import ClassVar
 from samefold.backends import require
 from samefold.data.dataset import Data, Dataset
 from samefold.data.schema import Schema
-from samefold.learner import FittedT, Learner
+from samefold.models.learner import FittedT, Learner
 
 
 def load(extra: str, *modules: str) -> None:

@@ -11,11 +11,11 @@ import numpy as np
 
 from samefold.data.distinct import distinct_rows
 from samefold.data.schema import Codes, Floats, Schema
+from samefold.distributions.network import NetworkDistribution
 from samefold.errors import UnsupportedError
 from samefold.limits import require_cells
-from samefold.network import table_cells
-from samefold.network_distribution import NetworkDistribution
-from samefold.triangulation import require_tractable
+from samefold.networks.network import table_cells
+from samefold.networks.triangulation import require_tractable
 
 
 def require_small_tables(schema: Schema, parents: Sequence[Sequence[int]]) -> None:

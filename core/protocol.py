@@ -6,7 +6,8 @@ from typing import Any, Protocol, runtime_checkable
 import pandas as pd
 
 from samefold.data.schema import Floats, Schema
-from samefold.network import Network
+from samefold.errors import InputError
+from samefold.networks.network import Network
 
 
 @runtime_checkable
@@ -74,3 +75,11 @@ class Warns(Protocol):
     @property
     def warnings(self) -> Sequence[str]:
         """One short sentence per doubt, such as chains that did not converge."""
+
+
+def network_of(model: Any) -> Network:
+    """A network itself, or a fitted model's."""
+    network = model.network if isinstance(model, HasNetwork) else model
+    if not isinstance(network, Network):
+        raise InputError(f"Expected a network or a fitted one; got {type(model).__name__}.")
+    return network

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from samefold.data.schema import Ints
 from samefold.errors import InputError
-from samefold.settings import checked_seed
+from samefold.models.settings import checked_seed
 
 _ALWAYS_TRAIN = -1
 _VALIDATION = -2

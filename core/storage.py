@@ -3,7 +3,7 @@
 import json
 import os
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 from uuid import uuid4
@@ -99,3 +99,12 @@ def schema_from_json(columns: list[dict[str, Any]]) -> Schema:
             for column in columns
         )
     )
+
+
+def require_unused(folder: Path, ours: Sequence[str] = ()) -> None:
+    """Refuse a folder in which writing could overwrite somebody's files."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, not a folder.")
+    for path in folder.glob("*"):
+        if path.name not in ours and path.suffix != PARTIAL_SUFFIX:
+            raise InputError(f"{folder} holds other files, such as {path.name}. Use a new folder.")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from samefold.data.schema import Codes, Floats
+from samefold.distributions.network import NetworkDistribution
 from samefold.errors import InferenceLimitError
 from samefold.native.counting.families import (
     Families,
@@ -14,7 +15,6 @@ from samefold.native.counting.families import (
     flat_tables,
     sum_cells,
 )
-from samefold.network_distribution import NetworkDistribution
 
 if TYPE_CHECKING:
     from samefold.native.inference.engine import Engine

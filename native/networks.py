@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from samefold.models.settings import checked_seed
 from samefold.native.fitted import FittedNetwork
 from samefold.networks.files import read_network_file
 from samefold.networks.generate import generate_network
-from samefold.settings import checked_seed
 
 
 def read_network(path: str | Path) -> FittedNetwork:

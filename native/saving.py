@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 
 from samefold import storage
-from samefold.chain import SequenceChain
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Schema
+from samefold.distributions.chain import SequenceChain
 from samefold.errors import InputError, SamefoldError, UnsupportedError
 from samefold.native.autoregressive.fitted import AutoregressiveNetwork
 from samefold.native.autoregressive.passes import Weights
@@ -21,7 +21,7 @@ from samefold.native.counting.indicators import layout_of
 from samefold.native.fitted import FittedNetwork
 from samefold.native.learners.sequence_chain import NativeChain
 from samefold.native.mixtures.fitted import FittedMixture
-from samefold.network import Network, network_from_cells
+from samefold.networks.network import Network, network_from_cells
 from samefold.posterior.draws import MixtureDraws
 from samefold.posterior.mixture import MixturePosterior
 from samefold.posterior.predictive import ClassMixture

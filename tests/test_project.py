@@ -9,8 +9,8 @@ import pytest
 from helpers import needs
 
 import samefold as sf
-from samefold.catalog import MODELS
 from samefold.experiments.cli.main import program
+from samefold.models.catalog import MODELS
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = {

@@ -14,7 +14,7 @@ from samefold.adapters.network import InferringNetwork, require_small_tables
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Floats, Schema
 from samefold.limits import require_cells
-from samefold.network import Network, edges_of, parents_from_edges
+from samefold.networks.network import Network, edges_of, parents_from_edges
 
 
 def coded_frame(data: Dataset) -> pd.DataFrame:

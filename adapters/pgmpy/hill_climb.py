@@ -11,7 +11,7 @@ from samefold.adapters.pgmpy.bridge import (
     structure_score,
 )
 from samefold.data.dataset import Dataset
-from samefold.settings import Alpha, Ess, MaxParents, Score
+from samefold.models.shared_settings import Alpha, Ess, MaxParents, Score
 
 
 @dataclass(frozen=True, kw_only=True)

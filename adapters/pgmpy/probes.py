@@ -15,7 +15,7 @@ from samefold.adapters.pgmpy.bridge import (
 )
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Floats
-from samefold.network import Network, Parents, edges_of
+from samefold.networks.network import Network, Parents, edges_of
 
 load("pgmpy", *PgmpyLearner.modules)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from samefold.adapters.pgmpy.bridge import PgmpyLearner, PgmpyNetwork, coded_frame, fit_tables
 from samefold.data.dataset import Dataset
-from samefold.settings import Alpha, Target, target_position
+from samefold.models.shared_settings import Alpha, Target, target_position
 
 
 @dataclass(frozen=True, kw_only=True)

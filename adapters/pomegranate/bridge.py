@@ -8,8 +8,8 @@ import numpy as np
 
 from samefold.adapters.base import LibraryLearner
 from samefold.data.schema import Codes, Floats
-from samefold.enumeration import joint_states
-from samefold.learner import FittedT
+from samefold.distributions.enumeration import joint_states
+from samefold.models.learner import FittedT
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,9 +8,10 @@ import numpy as np
 from samefold.adapters.pomegranate.bridge import PomegranateLearner, normalised
 from samefold.data.dataset import Data, Dataset
 from samefold.data.schema import Floats
+from samefold.models.settings import PositiveInt
+from samefold.models.shared_settings import Alpha, MaxIter, Tolerance
 from samefold.posterior.draws import MixtureDraws, Point, prior_draws
 from samefold.posterior.predictive import ClassMixture
-from samefold.settings import Alpha, MaxIter, PositiveInt, Tolerance
 
 
 @dataclass(frozen=True, kw_only=True)

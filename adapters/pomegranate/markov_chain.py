@@ -6,11 +6,11 @@ from samefold.adapters.base import load
 from samefold.adapters.network import LibraryNetwork
 from samefold.adapters.pomegranate.bridge import PomegranateLearner, window_table
 from samefold.adapters.pomegranate.networks import fit_tables
-from samefold.chain import SequenceChain, chain_shape, windows
 from samefold.data.dataset import Dataset
 from samefold.data.sequences import Sequences
-from samefold.network import chain_parents
-from samefold.settings import Alpha, Order
+from samefold.distributions.chain import SequenceChain, chain_shape, windows
+from samefold.models.shared_settings import Alpha, Order
+from samefold.networks.network import chain_parents
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,8 +14,8 @@ from samefold.adapters.network import (
 from samefold.adapters.pomegranate.bridge import PomegranateLearner, window_table
 from samefold.data.dataset import Dataset
 from samefold.errors import LimitError, UnsupportedError
-from samefold.network import Network, Parents, edges_of, parents_from_edges, table_shapes
-from samefold.settings import Alpha, MaxParents
+from samefold.models.shared_settings import Alpha, MaxParents
+from samefold.networks.network import Network, Parents, edges_of, parents_from_edges, table_shapes
 
 # At 0, an empty cell gives NaN, which wins the search.
 _SEARCH_PSEUDOCOUNT = 1e-6

@@ -8,7 +8,7 @@ from samefold.adapters.base import load
 from samefold.adapters.pomegranate.bridge import PomegranateLearner, normalised
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Floats
-from samefold.network import Network, Parents, edges_of
+from samefold.networks.network import Network, Parents, edges_of
 
 load("pomegranate", *PomegranateLearner.modules)
 

@@ -16,7 +16,7 @@ from samefold.adapters.network import InferringNetwork, require_small_tables, va
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Floats
 from samefold.errors import UnsupportedError
-from samefold.network import Network, Parents, table_shapes
+from samefold.networks.network import Network, Parents, table_shapes
 from samefold.threads import thread_count
 
 # With no prior at all, pyAgrum raises on a parent configuration that it has not seen.

@@ -17,7 +17,7 @@ from samefold.adapters.pyagrum.bridge import (
 from samefold.adapters.pyagrum.searches import use_score
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Floats
-from samefold.network import Network, Parents
+from samefold.networks.network import Network, Parents
 
 load("pyagrum", "pyagrum")
 

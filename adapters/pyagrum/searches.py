@@ -16,8 +16,8 @@ from samefold.adapters.pyagrum.bridge import (
 )
 from samefold.data.dataset import Dataset
 from samefold.errors import UnsupportedError
-from samefold.network import parents_from_edges
-from samefold.settings import Alpha, Ess, MaxParents, Patience, Score, Tenure
+from samefold.models.shared_settings import Alpha, Ess, MaxParents, Patience, Score, Tenure
+from samefold.networks.network import parents_from_edges
 
 _BUILT_IN_ESS = 1.0
 

@@ -12,9 +12,9 @@ from samefold.adapters.pymc.sticks import Sticks
 from samefold.data.distinct import DistinctRows
 from samefold.data.schema import Floats, Schema
 from samefold.limits import require_cells
+from samefold.models.settings import PositiveInt
 from samefold.posterior.draws import MixtureDraws, Point
 from samefold.posterior.sampler import MixtureSampler, RunChain
-from samefold.settings import PositiveInt
 
 _STATS = {"lp": "logp", "diverging": "diverging", "energy": "energy", "n_steps": "n_steps"}
 
@@ -43,7 +43,8 @@ class Mixture(MixtureSampler):
             )
 
         def run(start: Point, tune: int, draws: int, seed: int) -> MixtureDraws:
-            shares, stats = np.empty((1, draws, 0)), {"diverging": np.zeros((1, draws), bool)}
+            shares: Floats = np.empty((1, draws, 0))
+            stats: dict[str, np.ndarray] = {"diverging": np.zeros((1, draws), bool)}
             if compiled is not None:
                 first = np.append(classes.logits(start.weights), tables.logits(start.profiles))
                 shares, stats = _sample(compiled, first, tune, draws, seed, self.max_depth)
@@ -74,7 +75,7 @@ def _compile(k: int, breaks: int) -> Any:
     from pytensor.gradient import disconnected_grad
 
     size = k - 1 + k * breaks
-    by_weight = Sticks(np.array([k])).indicators(np.arange(k)[None]).T
+    by_weight = Sticks(np.array([k])).indicators(np.arange(k, dtype=np.int16)[None]).T
     with pm.Model() as model:
         prior = (pm.Data(name, np.ones(size)) for name in ("prior_taken", "prior_passed"))
         shares = pm.Beta("shares", *prior, shape=size)

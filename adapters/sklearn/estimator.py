@@ -9,9 +9,10 @@ import pandas as pd
 from samefold.backends import require
 from samefold.data.dataset import Dataset
 from samefold.data.schema import MISSING, Floats
-from samefold.foreign import as_distribution
-from samefold.registry import model as named_model
-from samefold.settings import Settings, aimed_at
+from samefold.distributions.foreign import as_distribution
+from samefold.models.registry import model as named_model
+from samefold.models.settings import Settings
+from samefold.models.shared_settings import aimed_at
 
 require("sklearn")
 

@@ -8,8 +8,8 @@ import numpy as np
 from samefold.adapters.base import LibraryLearner
 from samefold.adapters.network import LibraryNetwork, require_small_tables
 from samefold.data.dataset import Dataset
-from samefold.network import Network, star_parents
-from samefold.settings import Alpha, Target, target_position
+from samefold.models.shared_settings import Alpha, Target, target_position
+from samefold.networks.network import Network, star_parents
 
 
 @dataclass(frozen=True, kw_only=True)

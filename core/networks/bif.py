@@ -12,8 +12,8 @@ import numpy as np
 
 from samefold.data.schema import Floats, Schema
 from samefold.errors import InputError
-from samefold.network import Network
 from samefold.networks.definitions import assemble, declared_schema, probabilities, table_shape
+from samefold.networks.network import Network
 
 _QUOTED = r'"[^"\n]*"'
 _COMMENT = re.compile(rf"({_QUOTED})|/\*.*?\*/|//[^\n]*", re.DOTALL)

@@ -8,7 +8,7 @@ import numpy as np
 from samefold.data.schema import Floats, Schema, Variable
 from samefold.errors import InputError, listing
 from samefold.limits import require_cells
-from samefold.network import Network
+from samefold.networks.network import Network
 
 ROUNDING_TOLERANCE = 0.02
 """A table's row may miss a sum of 1 by this much; it is then renormalised."""

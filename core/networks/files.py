@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from samefold.errors import InputError
-from samefold.network import Network, edges_of
 from samefold.networks.bif import format_bif, parse_bif
+from samefold.networks.network import Network, edges_of
 from samefold.networks.xmlbif import format_xmlbif, parse_xmlbif
 from samefold.reading.source import Source
 from samefold.storage import write_atomically

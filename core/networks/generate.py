@@ -5,7 +5,7 @@ import numpy as np
 from samefold.data.schema import Schema
 from samefold.errors import InputError
 from samefold.limits import require_cells
-from samefold.network import Network, table_cells, table_shapes
+from samefold.networks.network import Network, table_cells, table_shapes
 
 
 def generate_network(

@@ -4,8 +4,8 @@ from math import prod
 from xml.etree import ElementTree
 
 from samefold.errors import InputError
-from samefold.network import Network
 from samefold.networks.definitions import assemble, declared_schema, probabilities, table_shape
+from samefold.networks.network import Network
 
 
 def parse_xmlbif(content: bytes) -> Network:

@@ -10,17 +10,17 @@ import pandas as pd
 from samefold.data.dataset import Dataset
 from samefold.data.distinct import distinct_rows
 from samefold.data.schema import Floats, Ints
+from samefold.distributions.evidence import Given
 from samefold.errors import InputError, UnsupportedError
-from samefold.evidence import Given
 from samefold.limits import require_cells
-from samefold.network import Network
+from samefold.networks.network import Network
 from samefold.posterior import export
+from samefold.posterior.arviz_versions import to_container
 from samefold.posterior.draws import dirichlet, safe_log
 from samefold.posterior.intervals import query_interval
-from samefold.posterior.stacks import to_container
 
 if TYPE_CHECKING:
-    from samefold.network_distribution import NetworkDistribution
+    from samefold.distributions.network import NetworkDistribution
 
 _CHAINS = 2
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from samefold.data.distinct import one_hot
 from samefold.data.schema import Codes, Floats, Schema
-from samefold.enumeration import log_sum_exp
+from samefold.distributions.enumeration import log_sum_exp
 
 _VALUES_PER_BLOCK = 2**20
 _SMALLEST = 1e-300

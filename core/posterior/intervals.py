@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from samefold.data.schema import Codes, Floats, Schema
-from samefold.distribution import query_arguments
-from samefold.enumeration import joint_states, log_sum_exp
+from samefold.distributions.base import query_arguments
+from samefold.distributions.enumeration import joint_states, log_sum_exp
+from samefold.distributions.evidence import Given, state_index
 from samefold.errors import InputError
-from samefold.evidence import Given, state_index
 
 
 def query_interval(

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from samefold.data.dataset import Dataset
-from samefold.evidence import Given
+from samefold.distributions.evidence import Given
+from samefold.posterior.arviz_versions import to_container
 from samefold.posterior.diagnostics import Diagnostics, diagnose
 from samefold.posterior.export import mixture_groups
 from samefold.posterior.intervals import query_interval
 from samefold.posterior.predictive import ClassMixture
-from samefold.posterior.stacks import to_container
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,8 +8,8 @@ import pandas as pd
 from samefold.data.dataset import Data, encode
 from samefold.data.distinct import distinct_rows
 from samefold.data.schema import Codes, Floats, Schema
-from samefold.distribution import Distribution
-from samefold.enumeration import log_sum_exp
+from samefold.distributions.base import Distribution
+from samefold.distributions.enumeration import log_sum_exp
 from samefold.posterior.draws import MixtureDraws, Point, draw_rows
 
 

@@ -13,12 +13,12 @@ from threadpoolctl import threadpool_limits
 from samefold.data.dataset import Dataset
 from samefold.data.distinct import DistinctRows, distinct_rows
 from samefold.data.schema import Schema
-from samefold.learner import Learner
 from samefold.limits import require_cells
+from samefold.models.learner import Learner
+from samefold.models.settings import NonNegativeInt, PositiveFloat, PositiveInt
 from samefold.posterior.alignment import aligned
 from samefold.posterior.draws import MixtureDraws, Point, prior_draws
 from samefold.posterior.mixture import MixturePosterior
-from samefold.settings import NonNegativeInt, PositiveFloat, PositiveInt
 from samefold.threads import thread_count
 
 RunChain = Callable[[Point, int, int, int], MixtureDraws]

@@ -10,10 +10,10 @@ import numpy as np
 from samefold.data.dataset import Dataset, as_dataset
 from samefold.data.schema import Schema
 from samefold.data.sequences import Sequences
+from samefold.models.shared_settings import aimed_at
 from samefold.protocol import Fitted, Model, Prepares, UsesValidation
 from samefold.selection.record import Selection, Trial
 from samefold.selection.strategies import Strategy
-from samefold.settings import aimed_at
 from samefold.splits import k_fold
 
 FittedT = TypeVar("FittedT", bound=Fitted)

@@ -5,7 +5,7 @@ from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 from scipy.special import logsumexp, xlogy
 
 from samefold.data.schema import Floats
-from samefold.network import Parents
+from samefold.networks.network import Parents
 
 
 def tables(rows: np.ndarray, sizes: np.ndarray, parents: Parents) -> Floats:

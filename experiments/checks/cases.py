@@ -4,7 +4,7 @@ import numpy as np
 
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Schema
-from samefold.enumeration import joint_states
+from samefold.distributions.enumeration import joint_states
 from samefold.native.networks import random_network
 
 

@@ -19,7 +19,7 @@ from samefold.experiments.checks.properties import (
     is_independent,
 )
 from samefold.experiments.harness.entries import make_entries
-from samefold.experiments.harness.statistics import difference
+from samefold.experiments.metrics.statistics import difference
 from samefold.experiments.report.document import Document, Showable, Table, Text
 from samefold.native.learners.independent import Independent
 from samefold.protocol import Model

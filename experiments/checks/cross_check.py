@@ -14,7 +14,7 @@ from samefold.experiments.checks import quantities as topics
 from samefold.experiments.checks.cases import built_in_cases
 from samefold.experiments.checks.quantity import Quantity, Verdict, leading
 from samefold.experiments.checks.result import CrossCheck, Disagreement
-from samefold.experiments.progress import progress_bar
+from samefold.experiments.report.progress import progress_bar
 
 MOST_COLUMNS, MOST_ROWS, MOST_STATES = 24, 20_000, 50
 

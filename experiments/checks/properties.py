@@ -12,7 +12,7 @@ from scipy.special import chdtrc
 
 from samefold.data.dataset import Dataset, encode
 from samefold.data.schema import Floats
-from samefold.enumeration import joint_states
+from samefold.distributions.enumeration import joint_states
 from samefold.errors import UnsupportedError
 from samefold.experiments.checks.cases import drawn, with_unseen_states
 from samefold.experiments.harness.guard import TOLERANCE, score_fault

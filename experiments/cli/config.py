@@ -40,7 +40,7 @@ def apply_config(ctx: click.Context, _option: click.Parameter, path: Path | None
 
 def _text(key: str, value: Any) -> str:
     """A model may be a table, with its `name` beside its settings."""
-    from samefold.spec import format_spec
+    from samefold.models.spec import format_spec
 
     if not isinstance(value, dict):
         return str(value)

@@ -5,8 +5,8 @@ from typing import Any
 
 from samefold.errors import InputError
 from samefold.experiments.cli.output import say_notes
+from samefold.models.spec import parse_value
 from samefold.reading.tables import ReadOptions, read, read_split
-from samefold.spec import parse_value
 from samefold.splits import Split
 
 _TABLE = [option.name for option in fields(ReadOptions)]

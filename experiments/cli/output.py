@@ -41,7 +41,7 @@ def command_line() -> str:
 def claim_folder(out: Path | None) -> None:
     """Before any work, make sure that a report can go here without replacing a user's files."""
     from samefold.errors import InputError
-    from samefold.experiments.harness.store import require_unused
+    from samefold.storage import require_unused
 
     if out is None:
         return

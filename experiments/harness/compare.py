@@ -141,7 +141,7 @@ def _entries(job: Job, models: Models, stack: bool) -> list[Entry]:
         models = default_models(job.data, target is not None)
     entries = make_entries(models, target)
     if stack:
-        from samefold.native.mixtures.stack import Stack
+        from samefold.native.ensembles.stack import Stack
 
         members = Stack(tuple(entry.model for entry in entries), skip_unsupported=True)
         entries.append(Entry("stack", members))

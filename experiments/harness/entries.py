@@ -8,19 +8,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from samefold import registry
-from samefold.catalog import (
+from samefold.data.dataset import Dataset
+from samefold.data.sequences import Sequences
+from samefold.errors import InputError
+from samefold.models import registry
+from samefold.models.catalog import (
     DEFAULT_MODELS,
     DEFAULT_SEQUENCE_MODELS,
     DEFAULT_TARGET_MODELS,
     LARGE_TABLE_SPECS,
     MODELS,
 )
-from samefold.data.dataset import Dataset
-from samefold.data.sequences import Sequences
-from samefold.errors import InputError
+from samefold.models.shared_settings import aimed_at
 from samefold.protocol import Model
-from samefold.settings import aimed_at
 
 _LARGE_TABLE = 25_000
 """Rows times states."""

@@ -8,7 +8,7 @@ from samefold.experiments.harness.outcome import Outcome, Status
 from samefold.experiments.harness.running.ledger import Ledger, Outcomes
 from samefold.experiments.harness.running.plan import Resources, run_all
 from samefold.experiments.harness.store import RunFolder
-from samefold.experiments.progress import progress_bar
+from samefold.experiments.report.progress import progress_bar
 
 
 def run_job(

@@ -8,7 +8,7 @@ import numpy as np
 from samefold.data.dataset import Dataset
 from samefold.data.distinct import distinct_rows
 from samefold.data.schema import Floats
-from samefold.enumeration import joint_states, log_sum_exp
+from samefold.distributions.enumeration import joint_states, log_sum_exp
 
 TOLERANCE = 1e-4
 """Room for a model that works in float32."""

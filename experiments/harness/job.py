@@ -11,7 +11,7 @@ from samefold.data.dataset import Dataset, MissingCells
 from samefold.data.schema import Ints
 from samefold.data.sequences import Sequences
 from samefold.errors import InputError, suggestion
-from samefold.settings import checked_seed
+from samefold.models.settings import checked_seed
 from samefold.splits import Fold, given_split, k_fold
 
 Rows = Dataset | Sequences

@@ -11,9 +11,9 @@ from samefold.data.schema import Floats
 from samefold.experiments.harness.design import Design
 from samefold.experiments.harness.outcome import FitRecord, Status
 from samefold.experiments.harness.running.ledger import Outcomes
-from samefold.experiments.harness.statistics import difference, estimate
 from samefold.experiments.metrics.prediction import prediction_summary
-from samefold.spec import format_settings
+from samefold.experiments.metrics.statistics import difference, estimate
+from samefold.models.spec import format_settings
 
 _LEADING = ["log_likelihood", "se", "diff", "diff_se", "tie"]
 _TRAILING = ["parameters", "fit_seconds", "prepare_seconds", "chosen", "status", "note"]

@@ -114,7 +114,7 @@ class Comparison(Showable):
 
     def plot(self, kind: str = "differences") -> "Figure":
         """A Matplotlib figure: "differences", "time", "calibration" or "selection"."""
-        from samefold.experiments.report.comparison_plots import PLOTS
+        from samefold.experiments.harness.plots import PLOTS
 
         if kind not in PLOTS:
             raise InputError(f"There is no plot {kind!r}. {suggestion(kind, PLOTS)}")
@@ -159,6 +159,6 @@ class Comparison(Showable):
 
     def document(self) -> Document:
         """The full report."""
-        from samefold.experiments.report.comparison_page import comparison_document
+        from samefold.experiments.harness.page import comparison_document
 
         return comparison_document(self)

@@ -1,27 +1,26 @@
 """A run on disk. docs/formats.md describes the folder."""
 
 import json
-import platform
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from importlib import metadata
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from samefold import registry, storage
+from samefold import storage
 from samefold.errors import InputError
 from samefold.experiments.harness.design import Design
 from samefold.experiments.harness.entries import Entry
 from samefold.experiments.harness.outcome import FitRecord, Outcome
 from samefold.experiments.harness.running.ledger import Outcomes
+from samefold.experiments.harness.versions import library_versions
+from samefold.models import registry
 from samefold.splits import Fold
 
 FORMAT, VERSION = "samefold run", 1
 
 _MANIFEST, _FOLDS, _LOCK = "manifest.json", "folds.npz", ".lock"
-_LIBRARIES = "samefold numpy numba pandas pgmpy pomegranate torch pymc nutpie pyagrum scikit-learn"
 _MUST_MATCH = {
     "data_hash": "other data",
     "fold_hash": "other folds",
@@ -45,7 +44,7 @@ class RunFolder:
         from filelock import FileLock, Timeout
 
         if not (self.path / _MANIFEST).exists():
-            require_unused(self.path, ours=(_FOLDS, _LOCK))
+            storage.require_unused(self.path, ours=(_FOLDS, _LOCK))
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock = FileLock(self.path / _LOCK, timeout=0).acquire()
@@ -162,21 +161,3 @@ class RunFolder:
 
     def _fit_path(self, key: str, index: int) -> Path:
         return self.path / f"fit-{Path(key).name}-{index}.npz"
-
-
-def require_unused(folder: Path, ours: Sequence[str] = ()) -> None:
-    """Refuse a folder in which writing could overwrite somebody's files."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file, not a folder.")
-    for path in folder.glob("*"):
-        if path.name not in ours and path.suffix != storage.PARTIAL_SUFFIX:
-            raise InputError(f"{folder} holds other files, such as {path.name}. Use a new folder.")
-
-
-def library_versions() -> dict[str, str]:
-    """The versions of Python and of each installed library that could shape a result."""
-    versions = {"python": platform.python_version()}
-    for name in _LIBRARIES.split():
-        with suppress(metadata.PackageNotFoundError):
-            versions[name] = metadata.version(name)
-    return versions

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from samefold.data.dataset import Dataset
+from samefold.distributions.foreign import as_distribution
 from samefold.errors import MissingBackendError, SamefoldError, UnsupportedError
 from samefold.experiments.harness.entries import Entry
 from samefold.experiments.harness.guard import mass_fault, score_fault
 from samefold.experiments.harness.job import Job
 from samefold.experiments.harness.outcome import FitRecord, Outcome, Status
 from samefold.experiments.metrics.prediction import prediction_totals
-from samefold.foreign import as_distribution
-from samefold.network import Network, edges_of
+from samefold.networks.network import Network, edges_of
 from samefold.protocol import CountsParameters, Prepares, Warns
 from samefold.selection.choose import fit_with
 from samefold.selection.record import Selection

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from samefold.catalog import LIBRARY_TWINS, MODELS
 from samefold.data.schema import Ints
-from samefold.experiments.harness.statistics import difference
+from samefold.experiments.metrics.statistics import difference
+from samefold.models.catalog import LIBRARY_TWINS, MODELS
 
 _SAME_NATS = 1e-4
 

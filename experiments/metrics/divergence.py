@@ -8,11 +8,11 @@ from scipy.special import rel_entr
 from samefold.data.dataset import Dataset
 from samefold.data.distinct import one_hot
 from samefold.data.schema import Floats, Schema
-from samefold.distribution import Distribution
+from samefold.distributions.base import Distribution
 from samefold.limits import require_cells
 from samefold.native.fitted import FittedNetwork
-from samefold.network import Network
-from samefold.triangulation import require_tractable
+from samefold.networks.network import Network
+from samefold.networks.triangulation import require_tractable
 
 _ROWS_PER_BLOCK = 4096
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Codes, Floats
-from samefold.distribution import Distribution
+from samefold.distributions.base import Distribution
 from samefold.errors import ImpossibleEvidenceError
 
 CALIBRATION_BINS = 10

@@ -8,14 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from samefold import registry
 from samefold.data.dataset import Data, as_dataset
 from samefold.errors import InputError
 from samefold.experiments.harness.compare import compare
-from samefold.experiments.harness.statistics import difference, estimate
+from samefold.experiments.metrics.statistics import difference, estimate
 from samefold.experiments.posterior import plots
 from samefold.experiments.posterior.predictive_check import PredictiveCheck, predictive_check
-from samefold.experiments.progress import progress_bar
 from samefold.experiments.report.document import (
     Block,
     Document,
@@ -25,9 +23,11 @@ from samefold.experiments.report.document import (
     Table,
     Text,
 )
+from samefold.experiments.report.progress import progress_bar
+from samefold.models import registry
+from samefold.posterior.arviz_versions import leave_one_out
 from samefold.posterior.mixture import MixturePosterior
 from samefold.posterior.sampler import MixtureSampler
-from samefold.posterior.stacks import leave_one_out
 
 _MOST_PARETO_K = 0.7
 

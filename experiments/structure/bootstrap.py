@@ -8,10 +8,10 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from samefold import registry
 from samefold.data.dataset import Data, Dataset, as_dataset
 from samefold.errors import InputError
 from samefold.experiments.structure.equivalence import Edge, cpdag
+from samefold.models import registry
 from samefold.native.fitted import FittedNetwork
 from samefold.native.learners.fixed_graph import fit_graph
 from samefold.protocol import Model

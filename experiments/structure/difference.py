@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import networkx as nx
 import pandas as pd
 
-from samefold.experiments.structure.equivalence import Edge, cpdag, network_of
-from samefold.network import Network
+from samefold.experiments.structure.equivalence import Edge, cpdag
+from samefold.networks.network import Network
+from samefold.protocol import network_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

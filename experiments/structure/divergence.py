@@ -6,13 +6,13 @@ import numpy as np
 
 from samefold.data.dataset import Dataset
 from samefold.errors import LimitError
-from samefold.experiments.harness.statistics import Estimate, difference
-from samefold.experiments.structure.equivalence import network_of
+from samefold.experiments.metrics.statistics import Estimate, difference
 from samefold.native.counting.families import flat_tables
 from samefold.native.fitted import FittedNetwork
 from samefold.native.inference.engine import Engine
-from samefold.network import Network
-from samefold.triangulation import family_scopes
+from samefold.networks.network import Network
+from samefold.networks.triangulation import family_scopes
+from samefold.protocol import network_of
 
 _SAMPLES = 100_000
 

@@ -4,8 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
-from samefold.errors import InputError
-from samefold.network import Network
+from samefold.protocol import network_of
 
 Edge = tuple[Hashable, Hashable]
 
@@ -21,14 +20,6 @@ class Cpdag:
     def marks(self) -> dict[frozenset[Hashable], Edge | None]:
         """Each adjacent pair's arrow, or None where it has none."""
         return {frozenset(edge): edge for edge in self.directed} | dict.fromkeys(self.undirected)
-
-
-def network_of(model: Any) -> Network:
-    """A network itself, or a fitted model's."""
-    network = getattr(model, "network", model)
-    if not isinstance(network, Network):
-        raise InputError(f"Expected a network or a fitted one; got {type(model).__name__}.")
-    return network
 
 
 def cpdag(model: Any) -> Cpdag:

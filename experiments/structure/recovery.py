@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from samefold import registry
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Schema
 from samefold.errors import InputError
@@ -17,12 +16,13 @@ from samefold.experiments.harness.execution import run_job
 from samefold.experiments.harness.job import Job
 from samefold.experiments.harness.outcome import Status
 from samefold.experiments.harness.running.plan import Resources
-from samefold.experiments.harness.statistics import difference
+from samefold.experiments.metrics.statistics import difference
 from samefold.experiments.report.document import Block, Document, Picture, Showable, Table, Text
 from samefold.experiments.structure.difference import GraphDifference, compare_graphs
-from samefold.experiments.structure.equivalence import network_of
+from samefold.models import registry
 from samefold.native.fitted import FittedNetwork
-from samefold.network import Network, parents_from_edges, table_shapes
+from samefold.networks.network import Network, parents_from_edges, table_shapes
+from samefold.protocol import network_of
 from samefold.splits import sliced_split
 
 if TYPE_CHECKING:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from samefold.data.schema import Codes, Floats, Ints, Schema
-from samefold.distribution import Distribution
-from samefold.enumeration import log_sum_exp
+from samefold.distributions.base import Distribution
+from samefold.distributions.enumeration import log_sum_exp
 from samefold.native.autoregressive.passes import LOGIT_BOUND, Weights, new_scratch, score_rows
 from samefold.native.counting.indicators import Layout, Words, pack, row_bits
-from samefold.native.parallel import over_ranges
+from samefold.native.kernels.parallel import over_ranges
 
 _VALUES_PER_BLOCK = 2**22
 

@@ -8,15 +8,15 @@ import numpy as np
 from msgspec import Meta
 
 from samefold.data.dataset import Dataset
-from samefold.distribution import Distribution
+from samefold.distributions.base import Distribution
 from samefold.limits import require_cells
+from samefold.models.settings import NonNegativeFloat, PositiveInt
 from samefold.native.autoregressive.training import Recipe, train
+from samefold.native.kernels.parallel import thread_map
 from samefold.native.learners.independent import Independent
+from samefold.native.learners.self_tuning import SelfTuning
 from samefold.native.mixtures.fitted import FittedMixture
-from samefold.native.parallel import thread_map
-from samefold.native.tuning import SelfTuning
 from samefold.selection.strategies import Grid, LadderSearch, Strategy
-from samefold.settings import NonNegativeFloat, PositiveInt
 
 _Rows = tuple[Dataset, Dataset | None]
 

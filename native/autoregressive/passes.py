@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from samefold.data.schema import Floats, Ints
 from samefold.native.counting.indicators import Layout, Words, set_positions
-from samefold.native.elementary import exp, log
-from samefold.native.jit import inline, vector_kernel
+from samefold.native.kernels.elementary import exp, log
+from samefold.native.kernels.jit import inline, vector_kernel
 
 Singles = NDArray[np.float32]
 

@@ -15,7 +15,7 @@ from samefold.native.autoregressive.fitted import (
 )
 from samefold.native.autoregressive.passes import Singles, Weights, add_gradients, new_scratch
 from samefold.native.counting.indicators import Layout, Words
-from samefold.native.jit import vector_kernel
+from samefold.native.kernels.jit import vector_kernel
 
 MAX_FEATURES = 3000
 

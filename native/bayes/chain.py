@@ -7,7 +7,7 @@ from samefold.data.schema import Floats, Schema
 from samefold.errors import LimitError
 from samefold.native.bayes.density import Target, Workspace, assign_shares
 from samefold.native.bayes.moves import Dynamics, gibbs, trajectory
-from samefold.native.jit import allocating_kernel
+from samefold.native.kernels.jit import allocating_kernel
 from samefold.posterior.draws import MixtureDraws, Point, safe_log, softmax_within
 
 MAX_INDICATORS = 2**30

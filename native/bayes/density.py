@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samefold.data.schema import Floats, Ints
-from samefold.native.elementary import exp, log
-from samefold.native.jit import vector_kernel
+from samefold.native.kernels.elementary import exp, log
+from samefold.native.kernels.jit import vector_kernel
 
 
 class Target(NamedTuple):

@@ -18,7 +18,7 @@ from samefold.native.bayes.density import (
     observed_mass,
     sum_shares,
 )
-from samefold.native.jit import allocating_kernel, vector_kernel
+from samefold.native.kernels.jit import allocating_kernel, vector_kernel
 
 _DIVERGENCE = 1000.0
 _ROWS_DRAWN_SINGLY = 12

@@ -8,10 +8,10 @@ import pandas as pd
 
 from samefold.data.dataset import Data
 from samefold.data.schema import Floats, Variable
-from samefold.distribution import Distribution, query_arguments
-from samefold.enumeration import log_sum_exp
+from samefold.distributions.base import Distribution, query_arguments
+from samefold.distributions.enumeration import log_sum_exp
+from samefold.distributions.evidence import Given, require_possible, state_index
 from samefold.errors import InputError
-from samefold.evidence import Given, require_possible, state_index
 
 
 class Classifies(Distribution):

@@ -10,10 +10,10 @@ import numpy as np
 from samefold.data.dataset import Dataset
 from samefold.data.distinct import distinct_rows
 from samefold.data.schema import Codes, Floats, Ints, Schema
-from samefold.enumeration import log_sum_exp
-from samefold.learner import Learner
+from samefold.distributions.enumeration import log_sum_exp
+from samefold.models.learner import Learner
+from samefold.models.shared_settings import Alpha, Target, target_position
 from samefold.native.classifiers.explanation import Classifies
-from samefold.settings import Alpha, Target, target_position
 
 
 @dataclass(frozen=True, eq=False, repr=False)

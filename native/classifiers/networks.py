@@ -8,13 +8,13 @@ import numpy as np
 
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Floats
+from samefold.models.shared_settings import Alpha, Target, target_position
 from samefold.native.classifiers.explanation import Classifies
 from samefold.native.fitted import FittedNetwork
-from samefold.native.learner import NativeLearner
+from samefold.native.learners.base import NativeLearner
 from samefold.native.learners.chow_liu import ROOT, column_information, spanning_tree
 from samefold.native.learners.fixed_graph import fit_graph
-from samefold.network import Parents, star_parents
-from samefold.settings import Alpha, Target, target_position
+from samefold.networks.network import Parents, star_parents
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from samefold.data.schema import Codes, Ints
 from samefold.errors import LimitError
-from samefold.native.intrinsics import equal_mask, lowest_bit
-from samefold.native.jit import inline, kernel
-from samefold.native.parallel import over_ranges
+from samefold.native.kernels.intrinsics import equal_mask, lowest_bit
+from samefold.native.kernels.jit import inline, kernel
+from samefold.native.kernels.parallel import over_ranges
 
 Words = NDArray[np.uint64]
 

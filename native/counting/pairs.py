@@ -17,10 +17,10 @@ from samefold.native.counting.indicators import (
     row_bits,
     set_positions,
 )
-from samefold.native.elementary import x_log_x
-from samefold.native.intrinsics import popcount
-from samefold.native.jit import kernel
-from samefold.native.parallel import thread_map, threads_for
+from samefold.native.kernels.elementary import x_log_x
+from samefold.native.kernels.intrinsics import popcount
+from samefold.native.kernels.jit import kernel
+from samefold.native.kernels.parallel import thread_map, threads_for
 
 MAX_FEATURES = 10_000
 _WORDS_PER_BLOCK = 512

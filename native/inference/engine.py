@@ -9,9 +9,9 @@ from samefold.data.schema import Codes, Floats
 from samefold.native.counting.families import flat_tables
 from samefold.native.inference.passes import Buffers, collect, decode, distribute
 from samefold.native.inference.plan import bucket_products, build_plan, table_sums
-from samefold.native.parallel import over_ranges
-from samefold.network import Network
-from samefold.triangulation import Scopes, family_scopes
+from samefold.native.kernels.parallel import over_ranges
+from samefold.networks.network import Network
+from samefold.networks.triangulation import Scopes, family_scopes
 
 _MOST_LANES = 128
 _CELLS_PER_BLOCK = 2**21

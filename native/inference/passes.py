@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from samefold.data.schema import Codes, Floats
-from samefold.native.elementary import log
 from samefold.native.inference.plan import Plan
-from samefold.native.jit import inline, kernel
+from samefold.native.kernels.elementary import log
+from samefold.native.kernels.jit import inline, kernel
 
 _MESSAGES_PER_RESCALE = 4
 _TINY = 1e-300

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samefold.data.schema import Floats, Ints
-from samefold.native.jit import kernel
-from samefold.triangulation import Scopes, elimination_cliques
+from samefold.native.kernels.jit import kernel
+from samefold.networks.triangulation import Scopes, elimination_cliques
 
 
 class Plan(NamedTuple):

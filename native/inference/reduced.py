@@ -11,7 +11,7 @@ import numpy as np
 from samefold.data.distinct import distinct_rows
 from samefold.data.schema import Codes, Floats
 from samefold.native.inference.engine import Engine
-from samefold.network import Network
+from samefold.networks.network import Network
 
 
 def log_evidence(network: Network, columns: Codes) -> Floats:

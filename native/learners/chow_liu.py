@@ -6,14 +6,14 @@ import numpy as np
 
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Floats, Ints
+from samefold.models.shared_settings import Alpha
 from samefold.native.counting.indicators import pack
 from samefold.native.counting.pairs import mutual_information, pair_counts
 from samefold.native.fitted import FittedNetwork
-from samefold.native.jit import int64, kernel
-from samefold.native.learner import NativeLearner
+from samefold.native.kernels.jit import int64, kernel
+from samefold.native.learners.base import NativeLearner
 from samefold.native.learners.fixed_graph import fit_graph
-from samefold.network import Parents
-from samefold.settings import Alpha
+from samefold.networks.network import Parents
 
 ROOT = -1
 """The parent of a tree's root."""

@@ -11,7 +11,7 @@ from samefold.native.counting.families import (
     network_from_counts,
 )
 from samefold.native.fitted import FittedNetwork
-from samefold.network import Network, Parents
+from samefold.networks.network import Network, Parents
 
 _MOST_STEPS = 500
 _TOLERANCE = 1e-10

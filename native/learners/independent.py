@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from samefold.data.dataset import Dataset
+from samefold.models.shared_settings import Alpha
 from samefold.native.fitted import FittedNetwork
-from samefold.native.learner import NativeLearner
+from samefold.native.learners.base import NativeLearner
 from samefold.native.learners.fixed_graph import fit_graph
-from samefold.network import chain_parents
-from samefold.settings import Alpha
+from samefold.networks.network import chain_parents
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from samefold.chain import SequenceChain
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Schema
 from samefold.data.sequences import Sequences
+from samefold.distributions.chain import SequenceChain
+from samefold.models.shared_settings import Alpha, Order
 from samefold.native.fitted import FittedNetwork
-from samefold.native.learner import NativeLearner
+from samefold.native.learners.base import NativeLearner
 from samefold.native.learners.fixed_graph import fit_graph
 from samefold.native.learners.sequence_chain import fit_chain
-from samefold.network import chain_parents
-from samefold.settings import Alpha, Order
+from samefold.networks.network import chain_parents
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from samefold.chain import SequenceChain, chain_shape
 from samefold.data.schema import Codes, Floats, Ints
 from samefold.data.sequences import Sequences
-from samefold.native.jit import kernel
-from samefold.native.parallel import over_ranges
+from samefold.distributions.chain import SequenceChain, chain_shape
+from samefold.native.kernels.jit import kernel
+from samefold.native.kernels.parallel import over_ranges
 
 
 class NativeChain(SequenceChain):

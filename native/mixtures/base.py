@@ -9,14 +9,15 @@ import numpy as np
 from samefold.data.dataset import Data, Dataset
 from samefold.data.schema import Floats
 from samefold.errors import InputError, LimitError
+from samefold.models.settings import PositiveInt
+from samefold.models.shared_settings import Components, MaxIter, Tolerance
+from samefold.native.learners.self_tuning import SelfTuning
 from samefold.native.mixtures.classes import Classes
 from samefold.native.mixtures.em import Family, Parameters, Run, Schedule, run_em
 from samefold.native.mixtures.fitted import FittedMixture
 from samefold.native.mixtures.rows import SparseRows, sparse_rows
-from samefold.native.tuning import SelfTuning
 from samefold.posterior.draws import Point
 from samefold.selection.strategies import Grid, Strategy
-from samefold.settings import Components, MaxIter, PositiveInt, Tolerance
 
 MAX_RESPONSIBILITIES = 2**26
 """The most distinct rows times components."""

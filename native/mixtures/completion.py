@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from samefold.data.schema import Codes, Floats, Ints
-from samefold.distribution import Distribution
-from samefold.enumeration import log_sum_exp
+from samefold.distributions.base import Distribution
+from samefold.distributions.enumeration import log_sum_exp
 from samefold.errors import InferenceLimitError
 
 MAX_OPEN_BRANCHES = 2**14

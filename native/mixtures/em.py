@@ -6,9 +6,9 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 
 from samefold.data.schema import Floats
-from samefold.native.elementary import exp, log
-from samefold.native.jit import vector_kernel
-from samefold.native.parallel import over_ranges
+from samefold.native.kernels.elementary import exp, log
+from samefold.native.kernels.jit import vector_kernel
+from samefold.native.kernels.parallel import over_ranges
 
 Parameters = TypeVar("Parameters")
 

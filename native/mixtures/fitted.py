@@ -7,11 +7,11 @@ import pandas as pd
 
 from samefold.data.dataset import Data, encode
 from samefold.data.schema import Codes, Floats, Schema
-from samefold.distribution import Distribution
-from samefold.enumeration import log_sum_exp
-from samefold.evidence import require_possible
+from samefold.distributions.base import Distribution
+from samefold.distributions.enumeration import log_sum_exp
+from samefold.distributions.evidence import require_possible
+from samefold.native.kernels.parallel import thread_map
 from samefold.native.mixtures.completion import most_probable
-from samefold.native.parallel import thread_map
 
 _SCORES_PER_BLOCK = 2**22
 

@@ -5,12 +5,12 @@ from typing import Any, ClassVar
 
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Floats
+from samefold.models.shared_settings import Alpha
 from samefold.native.fitted import FittedNetwork
 from samefold.native.mixtures.base import EmMixture, Rows, k_ladder
 from samefold.native.mixtures.classes import Classes
-from samefold.network import chain_parents, network_from_cells
+from samefold.networks.network import chain_parents, network_from_cells
 from samefold.selection.strategies import LadderSearch, Strategy
-from samefold.settings import Alpha
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,12 +8,13 @@ from msgspec import Meta
 
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Floats
+from samefold.models.settings import NonNegativeFloat
+from samefold.models.shared_settings import Alpha
 from samefold.native.mixtures.base import EmMixture, Rows, k_ladder
 from samefold.native.mixtures.classes import Classes
 from samefold.native.mixtures.em import Schedule, run_em
 from samefold.native.mixtures.trees import Tree, Trees
 from samefold.selection.strategies import Grid, LadderSearch, Strategy
-from samefold.settings import Alpha, NonNegativeFloat
 
 _SHRINKAGES = Grid(1.0, 3.0, 10.0, 30.0, 100.0, 300.0)
 _USUAL_SHRINKAGE = 30.0

@@ -11,8 +11,8 @@ import numpy as np
 
 from samefold.data.schema import Floats, Ints
 from samefold.native.counting.indicators import Words
-from samefold.native.jit import inline, kernel
-from samefold.native.parallel import thread_map, threads_for
+from samefold.native.kernels.jit import inline, kernel
+from samefold.native.kernels.parallel import thread_map, threads_for
 from samefold.native.search.neighbours import Problem, Workspace, empty_workspace, score_neighbours
 
 CACHE_BYTES = 2**28

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from samefold.data.schema import Codes, Ints
 from samefold.native.counting.indicators import Indicators, Words, line_of, set_positions
-from samefold.native.intrinsics import add_bit_counts, popcount
-from samefold.native.jit import kernel
+from samefold.native.kernels.intrinsics import add_bit_counts, popcount
+from samefold.native.kernels.jit import kernel
 
 MAX_FAMILY_CELLS = 2**20
 """Searches propose no table larger than this."""

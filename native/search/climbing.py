@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samefold.data.schema import Floats, Ints
-from samefold.native.jit import kernel
-from samefold.native.parallel import WORK_PER_THREAD
+from samefold.native.kernels.jit import kernel
+from samefold.native.kernels.parallel import WORK_PER_THREAD
 from samefold.native.search.cache import ABSENT, Scorer, find, pass_cost, prefetch, slot_of
 from samefold.native.search.graph import (
     Graph,

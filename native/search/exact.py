@@ -9,8 +9,8 @@ from samefold.data.distinct import distinct_rows
 from samefold.data.schema import Floats, Ints
 from samefold.errors import LimitError
 from samefold.native.fitted import FittedNetwork
-from samefold.native.jit import int64, kernel
-from samefold.native.parallel import thread_map
+from samefold.native.kernels.jit import int64, kernel
+from samefold.native.kernels.parallel import thread_map
 from samefold.native.search.base import ScoreSearch
 from samefold.native.search.cells import MAX_FAMILY_CELLS
 from samefold.native.search.climbing import tolerance

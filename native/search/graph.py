@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from samefold.data.schema import Ints
 from samefold.native.counting.indicators import ONE, Words
-from samefold.native.jit import inline, kernel
+from samefold.native.kernels.jit import inline, kernel
 from samefold.native.search.cache import toggle
 from samefold.native.search.constraints import Constraints
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from samefold.data.schema import Floats, Ints
 from samefold.native.counting.indicators import fill_references
-from samefold.native.jit import int64, kernel
+from samefold.native.kernels.jit import int64, kernel
 from samefold.native.search.cells import (
     MAX_FAMILY_CELLS,
     Partition,

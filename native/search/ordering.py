@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from samefold.data.schema import Floats, Ints
-from samefold.native.jit import inline, int64, kernel
+from samefold.native.kernels.jit import inline, int64, kernel
 from samefold.native.search.cache import Scorer, slot_of, toggle
 from samefold.native.search.graph import ParentSets, copy_of, copy_sets
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from samefold.data.schema import Floats, Ints
-from samefold.native.jit import inline, kernel
-from samefold.settings import ScoreName
+from samefold.models.shared_settings import ScoreName
+from samefold.native.kernels.jit import inline, kernel
 
 LIKELIHOOD, K2, BDEU = range(3)
 

@@ -5,13 +5,14 @@ from typing import Annotated
 
 import numpy as np
 
-from samefold.native.parallel import thread_map
+from samefold.models.settings import NonNegativeInt
+from samefold.models.shared_settings import Patience, Tenure
+from samefold.native.kernels.parallel import thread_map
 from samefold.native.search.base import ScoreSearch
 from samefold.native.search.cache import new_scorer, pass_cost
 from samefold.native.search.climbing import Found, best_of, climb
 from samefold.native.search.graph import ParentSets, edge_matrix, parent_sets
 from samefold.native.search.neighbours import Problem
-from samefold.settings import NonNegativeInt, Patience, Tenure
 
 _CHAINS = 2
 _SHARE_OF_NODES_CUT = 0.1

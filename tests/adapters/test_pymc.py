@@ -6,7 +6,7 @@ from scipy.special import expit
 import samefold as sf
 from samefold.adapters.pymc import mixture
 from samefold.adapters.pymc.sticks import Sticks
-from samefold.enumeration import joint_states
+from samefold.distributions.enumeration import joint_states
 from samefold.experiments.bench.suites.posterior import largest_z
 from samefold.experiments.checks.cases import drawn, with_unseen_states
 from samefold.posterior.draws import dirichlet

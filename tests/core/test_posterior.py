@@ -5,9 +5,9 @@ from helpers import needs
 import samefold as sf
 from samefold.posterior import export
 from samefold.posterior.alignment import aligned, chain_modes
+from samefold.posterior.arviz_versions import arviz, leave_one_out
 from samefold.posterior.diagnostics import diagnose, r_hat_and_ess
 from samefold.posterior.draws import MixtureDraws
-from samefold.posterior.stacks import arviz, leave_one_out
 
 pytestmark = pytest.mark.posterior
 

@@ -3,7 +3,7 @@ from importlib.metadata import EntryPoint
 import pytest
 
 import samefold as sf
-from samefold import registry
+from samefold.models import registry
 
 
 @pytest.mark.parametrize(

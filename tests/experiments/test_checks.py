@@ -6,10 +6,11 @@ import pytest
 from helpers import needs
 
 import samefold as sf
-from samefold import backends, registry
-from samefold.catalog import MODELS
+from samefold import backends
 from samefold.experiments.checks.quantity import probes, sample_of
 from samefold.experiments.checks.referee import structure
+from samefold.models import registry
+from samefold.models.catalog import MODELS
 from samefold.native.search import base
 
 LIGHTER = {

@@ -10,7 +10,7 @@ import samefold as sf
 from samefold import backends
 from samefold.experiments.checks.cases import drawn
 from samefold.experiments.harness import task
-from samefold.experiments.harness.statistics import estimate
+from samefold.experiments.metrics.statistics import estimate
 from samefold.splits import k_fold
 
 PAIR = ["native.independent", "native.chow_liu"]

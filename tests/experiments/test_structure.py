@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import samefold as sf
 from samefold.experiments.checks.referee.structure import is_acyclic
-from samefold.network import parents_from_edges, table_shapes
+from samefold.networks.network import parents_from_edges, table_shapes
 
 SCHEMA = sf.Schema.from_states(dict.fromkeys("abcd", (0, 1)))
 

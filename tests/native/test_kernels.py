@@ -9,11 +9,11 @@ from samefold.experiments.checks.cases import drawn
 from samefold.experiments.checks.cross_check import all_quantities
 from samefold.experiments.checks.quantity import EXACT, sample_of
 from samefold.experiments.checks.referee import structure
-from samefold.native import elementary
 from samefold.native.counting.indicators import pack, row_bits
 from samefold.native.counting.pairs import add_pair_counts, empty_pair_counts, pair_counts
-from samefold.native.jit import kernel
-from samefold.native.search.base import family_scorer
+from samefold.native.kernels import elementary
+from samefold.native.kernels.jit import kernel
+from samefold.native.search.scoring import family_scorer
 from samefold.threads import thread_limit
 
 EXACT_QUANTITIES = [own for own in all_quantities() if own.name != "posterior means"]

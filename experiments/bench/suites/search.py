@@ -11,8 +11,8 @@ from samefold.adapters.network import varying_columns
 from samefold.adapters.pyagrum.bridge import learners
 from samefold.experiments.bench.inputs import Inputs, generated, integer_frame
 from samefold.experiments.bench.race import Race
-from samefold.native.search.base import family_scorer
-from samefold.network import Parents, parents_from_edges
+from samefold.native.search.scoring import family_scorer
+from samefold.networks.network import Parents, parents_from_edges
 
 _NETWORKS = "alarm", "insurance", "hepar2", "win95pts", "hailfinder"
 

@@ -13,7 +13,7 @@ from samefold.experiments.bench.inputs import SHAPES, Inputs, generated, integer
 from samefold.experiments.bench.race import Race, close
 from samefold.native.counting.families import flat_tables
 from samefold.native.learners.chow_liu import column_information
-from samefold.network import chain_parents
+from samefold.networks.network import chain_parents
 
 
 def races(inputs: Inputs) -> Iterator[Race]:

@@ -10,9 +10,9 @@ from samefold.data.dataset import Dataset
 from samefold.experiments.checks.quantity import FLOAT32, Quantity, Reading, leading
 from samefold.experiments.checks.referee import mixtures
 from samefold.experiments.checks.referee.counting import Sample
+from samefold.models.registry import model
 from samefold.posterior.diagnostics import r_hat_and_ess
 from samefold.posterior.draws import Point, prior_draws
-from samefold.registry import model
 
 _CLASSES, _STEPS, _SCORED_ROWS = 2, 3, 20
 _MONTE_CARLO_ERRORS = 5

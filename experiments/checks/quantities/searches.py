@@ -16,10 +16,10 @@ from samefold.experiments.checks.quantity import (
 )
 from samefold.experiments.checks.referee import structure
 from samefold.experiments.checks.referee.counting import Sample
-from samefold.native.search.base import family_scorer
-from samefold.network import Parents
-from samefold.registry import model
-from samefold.settings import ScoreName
+from samefold.models.registry import model
+from samefold.models.shared_settings import ScoreName
+from samefold.native.search.scoring import family_scorer
+from samefold.networks.network import Parents
 
 _ESS = 10.0
 _MOST_CELLS = 50_000

@@ -9,9 +9,9 @@ import numpy as np
 from samefold.data.dataset import Dataset
 from samefold.experiments.checks.quantity import EXACT, FLOAT32, Quantity, Reading, leading, probes
 from samefold.experiments.checks.referee.counting import Sample
+from samefold.models.registry import model
 from samefold.native.counting.families import flat_tables
-from samefold.network import Network, Parents, chain_parents, star_parents, table_cells
-from samefold.registry import model
+from samefold.networks.network import Network, Parents, chain_parents, star_parents, table_cells
 
 _SCORED_ROWS = 20
 _MOST_CELLS = 200_000

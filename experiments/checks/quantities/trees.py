@@ -9,9 +9,9 @@ import numpy as np
 from samefold.data.dataset import Dataset
 from samefold.experiments.checks.quantity import EXACT, Quantity, Reading, probes, sample_of
 from samefold.experiments.checks.referee.counting import Sample
+from samefold.models.registry import model
 from samefold.native.learners.chow_liu import column_information
-from samefold.network import edges_of, parents_from_edges
-from samefold.registry import model
+from samefold.networks.network import edges_of, parents_from_edges
 
 _Edges = Sequence[tuple[int, int]]
 

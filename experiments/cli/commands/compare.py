@@ -59,7 +59,7 @@ def command(
     """
     from samefold.experiments.cli.inputs import read_input, take_reading_options
     from samefold.experiments.harness.compare import compare
-    from samefold.registry import model
+    from samefold.models.registry import model
 
     built = list(map(model, models)) or None
     data = read_input(file, take_reading_options(settings), test, valid)

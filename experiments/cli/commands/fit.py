@@ -43,12 +43,12 @@ def command(
     """
     from samefold.errors import InputError
     from samefold.experiments.cli.inputs import read_input, take_reading_options
-    from samefold.experiments.structure.equivalence import network_of
+    from samefold.models.registry import label_of, model
+    from samefold.models.shared_settings import aimed_at
+    from samefold.models.spec import format_settings
     from samefold.native.saving import save_model
     from samefold.networks.files import WRITERS, network_suffix
-    from samefold.registry import label_of, model
-    from samefold.settings import aimed_at
-    from samefold.spec import format_settings
+    from samefold.protocol import network_of
 
     if out.exists() and not force:
         raise InputError(f"{out} exists. Add --force to replace it.")

@@ -17,6 +17,6 @@ def command(names: tuple[str, ...], as_json: bool) -> None:
       samefold models
       samefold models native.hill_climb
     """
-    from samefold.experiments.model_list import ModelList
+    from samefold.experiments.cli.model_list import ModelList
 
     finish(ModelList(names), as_json)

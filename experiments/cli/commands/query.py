@@ -37,7 +37,7 @@ def command(
       samefold query votes.model party -g immigration=y
       samefold query asia.bif lung bronc -g smoke=yes -g xray=yes
     """
-    from samefold.experiments.answers import answer, open_model
+    from samefold.experiments.cli.answers import answer, open_model
 
     fitted = open_model(model)
     finish(answer(fitted, columns, given, most_probable, explain, samples, seed), as_json)

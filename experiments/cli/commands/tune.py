@@ -44,7 +44,7 @@ def command(
       samefold tune votes.csv -m native.hill_climb --space alpha=0.01:10:log --space 'score=bic|aic'
     """
     from samefold.experiments.cli.inputs import read_input, take_reading_options
-    from samefold.experiments.tuning import tune
+    from samefold.experiments.tuning.search import tune
 
     ranges = dict(map(_parse_range, space)) or None
     data = read_input(file, take_reading_options(settings), test=valid)
@@ -55,9 +55,9 @@ def command(
 
 def _parse_range(text: str) -> tuple[str, Any]:
     from samefold.errors import InputError
+    from samefold.models.spec import parse_value
     from samefold.selection.space import Range
     from samefold.selection.strategies import Grid
-    from samefold.spec import parse_value
 
     name, _, written = text.partition("=")
     if isinstance(grid := parse_value(written), Grid):

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
-from samefold import backends, registry
+from samefold import backends
 from samefold.errors import InputError
 from samefold.experiments.harness.entries import Entry
 from samefold.experiments.harness.job import Job
 from samefold.experiments.harness.outcome import Outcome, Status
 from samefold.experiments.harness.running.ledger import Ledger
 from samefold.experiments.harness.running.local import run_here, run_in_workers
-from samefold.settings import NonNegativeInt, PositiveFloat, Settings
+from samefold.models import registry
+from samefold.models.settings import NonNegativeInt, PositiveFloat, Settings
 from samefold.threads import thread_count
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ import pandas as pd
 
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Codes, Floats
-from samefold.distribution import Distribution
+from samefold.distributions.base import Distribution
+from samefold.distributions.evidence import given_row, require_possible
 from samefold.errors import InputError
-from samefold.evidence import given_row, require_possible
 from samefold.native.bayes.regression import LinearPosterior
 
 

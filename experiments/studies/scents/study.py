@@ -11,7 +11,7 @@ import pandas as pd
 import samefold as sf
 from samefold.data.schema import Floats, Ints
 from samefold.errors import InputError, LimitError, suggestion
-from samefold.experiments.report.comparison_plots import reliability_figure
+from samefold.experiments.harness.plots import reliability_figure
 from samefold.experiments.report.document import (
     Block,
     Document,

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from samefold.experiments.harness.store import library_versions
+from samefold.experiments.harness.plots import finite_lines
 from samefold.experiments.harness.twins import twin_sentences
-from samefold.experiments.report.comparison_plots import finite_lines
+from samefold.experiments.harness.versions import library_versions
 from samefold.experiments.report.document import (
     Block,
     Code,

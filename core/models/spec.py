@@ -5,8 +5,8 @@ from ast import literal_eval
 from collections.abc import Mapping
 from typing import Any
 
-from samefold.catalog import MODELS
 from samefold.errors import InputError
+from samefold.models.catalog import MODELS
 from samefold.selection.strategies import Grid
 
 _WORDS = {"none": None, "true": True, "false": False}

@@ -5,8 +5,8 @@ Both are within a few units in the last place of the exact value.
 
 import numpy as np
 
-from samefold.native.intrinsics import bits_float, float_bits
-from samefold.native.jit import inline
+from samefold.native.kernels.intrinsics import bits_float, float_bits
+from samefold.native.kernels.jit import inline
 
 _LN2 = float(np.log(2))
 _LN2_HIGH = 0.693145751953125

@@ -9,10 +9,10 @@ import pandas as pd
 
 from samefold.data.dataset import Data, Dataset, encode
 from samefold.data.schema import Codes, Floats, Schema
-from samefold.distribution import Distribution
+from samefold.distributions.base import Distribution
+from samefold.distributions.evidence import Given
 from samefold.errors import UnsupportedError
-from samefold.evidence import Given
-from samefold.network import Network, network_from_cells
+from samefold.networks.network import Network, network_from_cells
 
 if TYPE_CHECKING:
     from samefold.posterior.conjugate import NetworkPosterior

@@ -6,10 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from samefold import backends, registry
+from samefold import backends
 from samefold.experiments.report.document import Block, Document, Heading, Showable, Table, Text
-from samefold.settings import Settings, setting_help
-from samefold.spec import format_settings
+from samefold.models import registry
+from samefold.models.settings import Settings, setting_help
+from samefold.models.spec import format_settings
 
 
 @dataclass(frozen=True, repr=False)

@@ -10,13 +10,13 @@ from pkgutil import resolve_name
 from typing import Any
 
 from samefold import backends
-from samefold.catalog import MODELS
 from samefold.errors import InputError, suggestion
+from samefold.models.catalog import MODELS
+from samefold.models.settings import Settings
+from samefold.models.spec import format_spec, parse_spec
 from samefold.protocol import Model
 from samefold.selection.choose import Selected
 from samefold.selection.strategies import Grid, GridSearch
-from samefold.settings import Settings
-from samefold.spec import format_spec, parse_spec
 
 ENTRY_POINT_GROUP = "samefold.models"
 

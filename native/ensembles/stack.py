@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from samefold import registry
 from samefold.data.dataset import Data, Dataset, as_dataset, encode
 from samefold.data.schema import Floats, Schema
+from samefold.distributions.foreign import as_distribution
 from samefold.errors import InputError, MissingBackendError, UnsupportedError
-from samefold.foreign import as_distribution
+from samefold.models import registry
 from samefold.native.mixtures.fitted import FittedMixture
 from samefold.native.mixtures.weighting import stacking_weights
 from samefold.protocol import Model, Prepares

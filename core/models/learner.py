@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar, overload
 
-from samefold.chain import SequenceChain
 from samefold.data.dataset import Data, Dataset, as_dataset
 from samefold.data.sequences import Sequences
+from samefold.distributions.chain import SequenceChain
 from samefold.errors import InputError, UnsupportedError
+from samefold.models.settings import Settings, checked_seed
 from samefold.protocol import Fitted
-from samefold.settings import Settings, checked_seed
 
 FittedT = TypeVar("FittedT", bound=Fitted, covariant=True)
 

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from samefold.errors import InputError
-from samefold.experiments.harness.statistics import TIE_ERRORS
+from samefold.experiments.metrics.statistics import TIE_ERRORS
 from samefold.experiments.report.figures import BLUE, GREY, interval_rows, literal, new_figure
 
 if TYPE_CHECKING:

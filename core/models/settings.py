@@ -1,7 +1,6 @@
-"""Settings as annotated dataclass fields, and those that several models share."""
+"""Settings as annotated dataclass fields, checked against their types."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cache
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
@@ -9,27 +8,12 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from samefold.data.schema import Schema
 from samefold.errors import InputError, suggestion
 
 NonNegativeInt = Annotated[int, Meta(ge=0, le=2**62)]
 PositiveInt = Annotated[int, Meta(ge=1, le=2**62)]
 NonNegativeFloat = Annotated[float, Meta(ge=0, le=1e100)]
 PositiveFloat = Annotated[float, Meta(gt=0, le=1e100)]
-ColumnName = str | int
-ScoreName = Literal["bic", "aic", "bdeu", "k2"]
-
-Alpha = Annotated[NonNegativeFloat, "Pseudo-count per table cell; 0 gives maximum likelihood."]
-Order = Annotated[NonNegativeInt, "How many earlier columns or symbols each one depends on."]
-Score = Annotated[ScoreName, "Structure score: bic, aic, bdeu or k2."]
-Ess = Annotated[PositiveFloat, "Equivalent sample size of the BDeu score."]
-MaxParents = Annotated[NonNegativeInt | None, "Most parents per column; none leaves it open."]
-Components = Annotated[PositiveInt | None, "Number of components; none chooses it on validation."]
-MaxIter = Annotated[PositiveInt, "Most EM steps."]
-Tolerance = Annotated[NonNegativeFloat, "EM stops when a step gains fewer nats per row than this."]
-Tenure = Annotated[NonNegativeInt, "For how many steps a changed edge may not change again."]
-Patience = Annotated[NonNegativeInt, "How many steps may pass without a new best."]
-Target = Annotated[ColumnName | None, "The class column; none means the last column."]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,19 +29,6 @@ def setting_help(cls: type, name: str) -> str:
     """The description in a setting's annotation."""
     texts = [note for note in get_args(_hints(cls).get(name))[1:] if isinstance(note, str)]
     return texts[-1] if texts else ""
-
-
-def target_position(schema: Schema, target: ColumnName | None) -> int:
-    """The column that a classifier's `target` setting names."""
-    return len(schema) - 1 if target is None else schema.position(target)
-
-
-def aimed_at(model: Any, target: Hashable) -> Any:
-    """The model with this target, if it is a classifier that names none."""
-    if hasattr(model, "aimed_at"):
-        return model.aimed_at(target)
-    unaimed = isinstance(model, Settings) and getattr(model, "target", ...) is None
-    return replace(model, target=target) if unaimed else model
 
 
 def checked_seed(seed: int) -> int:

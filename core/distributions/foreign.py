@@ -7,7 +7,7 @@ import numpy as np
 
 from samefold.data.dataset import Dataset, encode
 from samefold.data.schema import Codes, Floats, Schema
-from samefold.distribution import Distribution
+from samefold.distributions.base import Distribution
 from samefold.errors import UnsupportedError
 from samefold.protocol import Samples
 

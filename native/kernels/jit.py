@@ -16,7 +16,7 @@ from platformdirs import user_cache_dir
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_PACKAGE = __name__.rpartition(".")[0]
+_PACKAGE = "samefold.native"
 
 
 int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]

@@ -10,7 +10,7 @@ from samefold.data.schema import Codes, Floats, Schema
 from samefold.data.sequences import Sequences, encode_sequences
 from samefold.errors import InputError
 from samefold.limits import require_cells
-from samefold.settings import checked_seed
+from samefold.models.settings import checked_seed
 
 END = "<end>"
 """Label of the outcome that ends a sequence."""

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from samefold import enumeration
 from samefold.data.dataset import Data, Dataset, encode
 from samefold.data.schema import Codes, Floats, Schema
+from samefold.distributions import enumeration
+from samefold.distributions.evidence import Given, given_row, require_possible, state_index
+from samefold.distributions.importance import importance_estimate
 from samefold.errors import InputError
-from samefold.evidence import Given, given_row, require_possible, state_index
-from samefold.importance import importance_estimate
 from samefold.limits import require_cells
-from samefold.settings import checked_seed
+from samefold.models.settings import checked_seed
 
 if TYPE_CHECKING:
     from samefold.selection.record import Selection

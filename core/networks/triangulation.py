@@ -6,7 +6,7 @@ from math import prod
 
 from samefold.data.schema import Schema
 from samefold.errors import InferenceLimitError
-from samefold.network import Parents
+from samefold.networks.network import Parents
 
 MAX_INFERENCE_CELLS = 2**24
 """Exact inference holds a table over each clique; these are the most cells in all of them."""

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic, Self, TypeVar
 
 from samefold.data.dataset import Data, Dataset, encode
-from samefold.native.learner import NativeLearner
+from samefold.models.settings import checked_seed
+from samefold.native.learners.base import NativeLearner
 from samefold.native.mixtures.fitted import FittedMixture
 from samefold.selection.choose import choose, inner_splits, with_selection
 from samefold.selection.record import Selection
 from samefold.selection.strategies import Strategy
-from samefold.settings import checked_seed
 
 Packed = TypeVar("Packed")
 

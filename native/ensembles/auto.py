@@ -9,22 +9,22 @@ import numpy as np
 
 from samefold.data.dataset import Data, Dataset, encode
 from samefold.data.schema import Floats, Schema
-from samefold.distribution import Distribution
+from samefold.distributions.base import Distribution
 from samefold.errors import LimitError
-from samefold.learner import Learner
+from samefold.models.learner import Learner
+from samefold.models.registry import label_of
+from samefold.models.settings import PositiveFloat, checked_seed
 from samefold.native.autoregressive.learners import LogisticNetwork, NeuralNetwork
-from samefold.native.learner import NativeLearner
+from samefold.native.learners.base import NativeLearner
 from samefold.native.learners.independent import Independent
+from samefold.native.learners.self_tuning import SelfTuning
 from samefold.native.mixtures.bagged_trees import BaggedTrees
 from samefold.native.mixtures.fitted import FittedMixture
 from samefold.native.mixtures.latent_class import LatentClass
 from samefold.native.mixtures.tree_mixture import TreeMixture
 from samefold.native.mixtures.weighting import stacking_weights
 from samefold.native.search.order_search import OrderSearch
-from samefold.native.tuning import SelfTuning
-from samefold.registry import label_of
 from samefold.selection.choose import fit_with, inner_splits
-from samefold.settings import PositiveFloat, checked_seed
 
 _NEURAL_ORDERS, _LOGISTIC_ORDERS, _TREE_RESTARTS = 16, 4, 8
 _NEGLIGIBLE_WEIGHT = 2e-3

@@ -7,7 +7,7 @@ import numpy as np
 
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Schema
-from samefold.learner import FittedT, Learner
+from samefold.models.learner import FittedT, Learner
 
 
 @dataclass(frozen=True, kw_only=True)

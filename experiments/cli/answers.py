@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from samefold.chain import SequenceChain
 from samefold.data.schema import Schema
+from samefold.distributions.chain import SequenceChain
 from samefold.errors import InputError
 from samefold.experiments.report.document import Document, Showable, Table
 from samefold.native.classifiers.explanation import explain

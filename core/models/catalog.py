@@ -17,7 +17,7 @@ MODELS = {
     "native.bayesian_mixture": "samefold.native.bayes.mixture:BayesianMixture",
     "native.logistic_network": "samefold.native.autoregressive.learners:LogisticNetwork",
     "native.neural_network": "samefold.native.autoregressive.learners:NeuralNetwork",
-    "native.auto": "samefold.native.auto:Auto",
+    "native.auto": "samefold.native.ensembles.auto:Auto",
     "sklearn.naive_bayes": "samefold.adapters.sklearn.naive_bayes:NaiveBayes",
     "pyagrum.hill_climb": "samefold.adapters.pyagrum.searches:HillClimb",
     "pyagrum.tabu": "samefold.adapters.pyagrum.searches:Tabu",

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from samefold.data.schema import Codes, Floats, Schema
+from samefold.distributions.evidence import state_index
 from samefold.errors import InputError
-from samefold.evidence import state_index
 
 _CELLS_PER_BATCH = 2**23
 _FEWEST_EFFECTIVE_SAMPLES = 30

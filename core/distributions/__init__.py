@@ -1,0 +1,1 @@
+"""What fitted models share: labelled answers over array methods."""

@@ -1,0 +1,1 @@
+"""Tuning any model's settings."""
