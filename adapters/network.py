@@ -81,6 +81,9 @@ class InferringNetwork(LibraryNetwork):
         return self._ask(columns, targets)
 
     def _most_probable(self, columns: Codes) -> Codes:
+        # A library's explanation cannot be kept from choosing "?".
+        if ((columns < 0).any(axis=1) & (self.schema.missing_codes >= 0)).any():
+            return super()._most_probable(columns)
         require_tractable(self.schema, self.network.parents)
         completed = columns.copy()
         for row in completed.T:

@@ -43,6 +43,23 @@ class UsesValidation(Protocol):
 
 
 @runtime_checkable
+class StopsEarly(Protocol):
+    """A model whose training is cut short by validation rows."""
+
+    def stopping_settings(self, data: Any, fits: Sequence[Any]) -> dict[str, Any]:
+        """The settings that stop a fit to `data` where validation rows stopped these fits."""
+
+
+@runtime_checkable
+class Wraps(Protocol):
+    """A model that fits other models, as a grid or a stack does."""
+
+    @property
+    def wrapped_models(self) -> Sequence[Model]:
+        """Those models, or one of each kind."""
+
+
+@runtime_checkable
 class Samples(Protocol):
     """A fitted model that draws rows."""
 
@@ -79,7 +96,19 @@ class Warns(Protocol):
 
 def network_of(model: Any) -> Network:
     """A network itself, or a fitted model's."""
-    network = model.network if isinstance(model, HasNetwork) else model
-    if not isinstance(network, Network):
+    if (network := model if isinstance(model, Network) else optional_network(model)) is None:
         raise InputError(f"Expected a network or a fitted one; got {type(model).__name__}.")
     return network
+
+
+def optional_network(fitted: Any) -> Network | None:
+    """A fitted model's network, if it has one of samefold's."""
+    network = fitted.network if isinstance(fitted, HasNetwork) else None
+    return network if isinstance(network, Network) else None
+
+
+def leaves(model: Model) -> list[Model]:
+    """The models that do the learning: itself, or those that it wraps."""
+    if isinstance(model, Wraps):
+        return [leaf for member in model.wrapped_models for leaf in leaves(member)]
+    return [model]

@@ -53,7 +53,9 @@ def read_archive(path: Path) -> tuple[Any, dict[str, np.ndarray]]:
     except FileNotFoundError:
         raise InputError(f"There is no file {path}.") from None
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is damaged, or samefold did not write it ({error}).") from None
+        raise InputError(
+            f"{path} is not a file that samefold saved, or is damaged ({error})."
+        ) from None
 
 
 def require_version(header: Any, kind: str, newest: int, path: Path) -> None:

@@ -85,9 +85,9 @@ class FittedNetwork(NetworkDistribution):
 
         if self._engine is None:
             return reduced.most_probable(self.network, columns)
-        return self._engine.complete(columns, None)
+        return self._engine.most_probable(columns, self.schema.missing_codes)
 
     def _draw_rest(self, columns: Codes, rng: np.random.Generator) -> Codes:
         if self._engine is None:
             return super()._draw_rest(columns, rng)
-        return self._engine.complete(columns, rng)
+        return self._engine.draw_rest(columns, rng)

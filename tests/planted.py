@@ -147,3 +147,39 @@ class Slow(Tree):
 
     def tree(self, data, seed):
         return np.arange(len(data.schema)) - 1
+
+
+@dataclass(frozen=True)
+class SmoothsTwice(Tree):
+    def table(self, counts):
+        return super().table(counts + self.alpha)
+
+
+@dataclass(frozen=True)
+class OtherWeights(Tree):
+    def tree(self, data, seed):
+        marks = [
+            np.eye(size)[codes]
+            for codes, size in zip(data.columns, data.schema.cardinalities, strict=True)
+        ]
+        centred = [own - own.mean(axis=0) for own in marks]
+        return spanning_tree(np.array([[np.abs(a.T @ b).sum() for b in centred] for a in centred]))
+
+
+@dataclass(frozen=True)
+class OtherRoot:
+    def fit(self, data, *, seed=0):
+        return sf.model("native.chow_liu").fit(data.select(data.schema.names[::-1]))
+
+
+@dataclass(frozen=True)
+class Certain:
+    """Gives everything probability 1."""
+
+    fits_unobserved_cells = True
+
+    def fit(self, data, *, seed=0):
+        return self
+
+    def log_prob(self, data):
+        return np.zeros(len(data))

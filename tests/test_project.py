@@ -120,3 +120,8 @@ def test_python_examples_run(page, tmp_path):
         [sys.executable, "example.py"], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
+
+
+def test_tests_mirror_the_source_folders():
+    folders = {path.parent.relative_to(ROOT / "tests") for path in ROOT.glob("tests/**/test_*.py")}
+    assert [folder for folder in folders if not (ROOT / folder).is_dir()] == []

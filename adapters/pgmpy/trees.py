@@ -1,7 +1,7 @@
 """pgmpy's tree searches."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from samefold.adapters.pgmpy.bridge import PgmpyLearner, PgmpyNetwork, coded_frame, fit_tables
 from samefold.data.dataset import Dataset
@@ -11,6 +11,8 @@ from samefold.models.shared_settings import Alpha, Target, target_position
 @dataclass(frozen=True, kw_only=True)
 class ChowLiu(PgmpyLearner):
     """pgmpy's TreeSearch, rooted at the first column."""
+
+    has_one_optimum: ClassVar[bool] = True
 
     alpha: Alpha = 1.0
 
@@ -22,6 +24,8 @@ class ChowLiu(PgmpyLearner):
 @dataclass(frozen=True, kw_only=True)
 class Tan(PgmpyLearner):
     """pgmpy's tree-augmented naive Bayes, rooted at the first feature."""
+
+    has_one_optimum: ClassVar[bool] = True
 
     target: Target = None
     alpha: Alpha = 1.0

@@ -1,6 +1,7 @@
 """pomegranate's Markov chain."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from samefold.adapters.base import load
 from samefold.adapters.network import LibraryNetwork
@@ -16,6 +17,8 @@ from samefold.networks.network import chain_parents
 @dataclass(frozen=True, kw_only=True)
 class MarkovChain(PomegranateLearner[LibraryNetwork]):
     """pomegranate's MarkovChain: one per window of columns, or one for all of a sequence."""
+
+    has_one_optimum: ClassVar[bool] = True
 
     order: Order = 1
     alpha: Alpha = 1.0

@@ -1,7 +1,7 @@
 """pomegranate's structure learners."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -26,6 +26,8 @@ _MAX_EXACT_COLUMNS = 16
 class ChowLiu(PomegranateLearner[LibraryNetwork]):
     """pomegranate's Chow-Liu tree, for columns with equal numbers of states."""
 
+    has_one_optimum: ClassVar[bool] = True
+
     alpha: Alpha = 1.0
 
     def _fit(self, data: Dataset, seed: int) -> LibraryNetwork:
@@ -41,6 +43,8 @@ class ChowLiu(PomegranateLearner[LibraryNetwork]):
 @dataclass(frozen=True, kw_only=True)
 class Exact(PomegranateLearner[LibraryNetwork]):
     """pomegranate's exact search for the best BIC."""
+
+    has_one_optimum: ClassVar[bool] = True
 
     max_parents: MaxParents = None
     alpha: Alpha = 1.0

@@ -16,6 +16,7 @@ from samefold.networks.network import Network, star_parents
 class NaiveBayes(LibraryLearner[LibraryNetwork]):
     """scikit-learn's CategoricalNB, as a joint distribution of the class and the features."""
 
+    has_one_optimum: ClassVar[bool] = True
     extra: ClassVar[str] = "sklearn"
     modules: ClassVar[tuple[str, ...]] = ("sklearn.naive_bayes",)
 

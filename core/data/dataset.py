@@ -1,19 +1,21 @@
 """A table as a schema and integer codes, and the one place where frames become one."""
 
 import hashlib
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, partial
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from samefold.data import encoding
 from samefold.data.binning import Binning
+from samefold.data.encoding import Factors, infer_column
+from samefold.data.integers import infer_integers, small_integers
 from samefold.data.schema import MISSING, UNOBSERVED, Codes, Floats, Schema, Variable
 from samefold.errors import InputError, UnsupportedError, suggestion
+from samefold.parallel import column_work, over_ranges, thread_map
 
 MissingCells = Literal["state", "marginalize"]
 
@@ -48,9 +50,19 @@ class Dataset:
             given.min() < UNOBSERVED or (given.max(axis=1) >= self.schema.cardinalities).any()
         ):
             raise InputError("A code lies outside its column's states.")
-        columns = np.ascontiguousarray(given, dtype=np.int16).view()
+        # A copy, so that the caller cannot change a code after that check.
+        columns = np.array(given, dtype=np.int16, order="C")
         columns.flags.writeable = False
         object.__setattr__(self, "columns", columns)
+
+    @classmethod
+    def owning(cls, schema: Schema, columns: Codes, **rest: Any) -> "Dataset":
+        """A Dataset that takes over a fresh array of valid codes, with no check and no copy."""
+        columns, made = np.ascontiguousarray(columns), object.__new__(cls)
+        columns.flags.writeable = False
+        vars(made).update(measurements={}, notes=(), aside={}, schema=schema, columns=columns)
+        vars(made).update(rest)
+        return made
 
     def __reduce__(self) -> tuple[type["Dataset"], tuple[Any, ...]]:
         return Dataset, (self.schema, self.columns, self.measurements, self.notes, self.aside)
@@ -76,43 +88,35 @@ class Dataset:
         if not len(frame):
             raise InputError("The table has no rows.")
         names: list[Hashable] = frame.columns.tolist()
-        if bins is None and (integers := encoding.small_integers(frame)) is not None:
-            return cls(Schema(tuple(encoding.infer_integers(names, integers))), integers)
-
-        variables, measurements = [], {}
-        columns = np.empty(frame.shape[::-1], dtype=np.int16)
-        binnings = _binning_by_column(frame, bins)
-        for position, (name, values) in enumerate(frame.items()):
-            variable, columns[position], numbers = encoding.infer_column(
-                names[position], values, binnings.get(name), missing == "state"
-            )
-            variables.append(variable)
-            if numbers is not None:
-                measurements[name] = numbers
-        return cls(Schema(tuple(variables)), columns, measurements)
+        if bins is None and (integers := small_integers(frame)) is not None:
+            return cls.owning(Schema(tuple(infer_integers(names, integers))), integers)
+        series = [values for _, values in frame.items()]
+        factors = (partial(Factors.of, name, own) for name, own in zip(names, series, strict=True))
+        columns = list(zip(names, factors, strict=True))
+        return cls.from_factors(columns, len(frame), _binning_by_column(frame, bins), missing)
 
     @classmethod
-    def concat(cls, parts: Sequence["Dataset"]) -> "Dataset":
-        """Stack tables, matched by column name, over all their states and the first's bins."""
-        for part in parts[1:]:
-            parts[0].schema.require_columns(part.schema.names)
-        schema = parts[0].schema
-        for part in parts[1:]:
-            schema = schema.widened(part._schema_unbinned_like(schema))
-        columns = np.hstack([encode(part, schema).columns for part in parts])
-        return cls(schema, columns, notes=parts[0].notes)
+    def from_factors(
+        cls,
+        columns: Sequence[tuple[Hashable, Callable[[], Factors]]],
+        rows: int,
+        bins: Mapping[Any, Binning],
+        missing: MissingCells,
+    ) -> "Dataset":
+        """Encode named columns. Each is made on demand, so that only a few are held at once."""
+        _require_treatment(missing)
+        codes = np.empty((len(columns), rows), dtype=np.int16)
 
-    def _schema_unbinned_like(self, other: Schema) -> Schema:
-        """This schema, with raw numbers as states wherever `other` does not bin a column."""
+        def infer(position: int) -> tuple[Variable, Floats | None]:
+            name, factors = columns[position]
+            variable, codes[position], numbers = infer_column(
+                name, factors(), bins.get(name), missing == "state"
+            )
+            return variable, numbers
 
-        def unbinned(variable: Variable) -> Variable:
-            if variable.edges is None or other[variable.name].edges is not None:
-                return variable
-            numbers = pd.Series(self.measurements.get(variable.name, [])).dropna().unique().tolist()
-            labels = variable.states[len(variable.edges) + 1 :]
-            return Variable(variable.name, (*sorted(numbers), *labels) or variable.states)
-
-        return Schema(tuple(map(unbinned, self.schema)))
+        inferred = thread_map(infer, range(len(columns)), column_work(rows, len(columns)))
+        measurements = {v.name: numbers for v, numbers in inferred if numbers is not None}
+        return cls.owning(Schema(tuple(v for v, _ in inferred)), codes, measurements=measurements)
 
     def __len__(self) -> int:
         return self.columns.shape[1]
@@ -132,20 +136,35 @@ class Dataset:
 
     def take(self, rows: NDArray[np.integer]) -> "Dataset":
         """The rows at these positions, under the same schema."""
+        rows = np.arange(len(self))[rows]  # Refuses a position past the end.
         measurements = {name: values[rows] for name, values in self.measurements.items()}
         aside = {name: values[rows] for name, values in self.aside.items()}
-        return Dataset(self.schema, self.columns.take(rows, axis=1), measurements, aside=aside)
+        columns = np.empty((len(self.schema), len(rows)), dtype=np.int16)
+        over_ranges(
+            lambda a, b: self.columns[a:b].take(rows, 1, columns[a:b], "wrap"),
+            len(columns),
+            work=2 * columns.size,
+        )
+        return Dataset.owning(self.schema, columns, measurements=measurements, aside=aside)
 
     def select(self, names: Sequence[Hashable]) -> "Dataset":
         """These columns, in this order."""
         positions = [self.schema.position(name) for name in names]
         schema = Schema(tuple(self.schema.variables[position] for position in positions))
         kept = {name: values for name, values in self.measurements.items() if name in schema}
-        return Dataset(schema, self.columns[positions], kept, self.notes, self.aside)
+        columns = self.columns[positions]
+        return Dataset.owning(
+            schema, columns, measurements=kept, notes=self.notes, aside=self.aside
+        )
 
     def noting(self, note: str) -> "Dataset":
         """The same rows with one more note."""
-        return replace(self, notes=(*self.notes, note))
+        return self.described(notes=(*self.notes, note))
+
+    def described(self, **changes: Any) -> "Dataset":
+        """The same codes with other `notes`, `aside` or a `schema` of the same sizes."""
+        kept = {own.name: getattr(self, own.name) for own in fields(self)}
+        return Dataset.owning(**kept | changes)
 
     def with_missing(self, missing: MissingCells) -> "Dataset":
         """The same rows, with blank cells as the state "?" or as unobserved."""
@@ -195,63 +214,10 @@ def as_dataset(data: Data) -> Dataset:
     return data
 
 
-def encode(data: Data, schema: Schema, *, as_evidence: bool = False) -> Dataset:
-    """`data` under a known schema, with columns matched by name.
-
-    A frame's blank cell is the missing state where its column has one, else unobserved. With
-    `as_evidence`, blanks and absent columns are always unobserved.
-    """
-    if isinstance(data, pd.DataFrame):
-        names: Sequence[Hashable] = data.columns.tolist()
-        if data.columns.has_duplicates:
-            repeated = data.columns[data.columns.duplicated()][0]
-            raise InputError(f"More than one column is named {repeated!r}.")
-    else:
-        data = as_dataset(data)
-        if data.schema is schema or data.schema == schema:
-            return data
-        names = data.schema.names
-    if not as_evidence:
-        schema.require_columns(names)
-
-    columns = np.full((len(schema), len(data)), UNOBSERVED, dtype=np.int16)
-    integers = encoding.small_integers(data) if isinstance(data, pd.DataFrame) else None
-    for source, name in enumerate(names):
-        position = schema.position(name)
-        variable = schema.variables[position]
-        blank_code = UNOBSERVED if as_evidence else variable.missing_code
-        if isinstance(data, Dataset):
-            columns[position] = _recode(data, source, variable)
-        elif integers is not None and _are_own_codes(integers[source], variable):
-            columns[position] = integers[source]
-        else:
-            columns[position] = encoding.encode_column(variable, data.iloc[:, source], blank_code)
-    return Dataset(schema, columns)
-
-
 def _require_treatment(missing: str) -> None:
     if missing not in get_args(MissingCells):
         hint = suggestion(missing, get_args(MissingCells))
         raise InputError(f"Unknown missing={missing!r}. {hint}")
-
-
-def _are_own_codes(values: Codes, variable: Variable) -> bool:
-    count = len(variable.states)
-    counts_from_zero = variable.edges is None and variable.states == tuple(range(count))
-    return counts_from_zero and bool(values.view(np.uint16).max() < count)
-
-
-def _recode(data: Dataset, position: int, target: Variable) -> Codes:
-    source, codes = data.schema.variables[position], data.columns[position]
-    if source == target:
-        return codes
-    states = pd.Index(list(source.states), tupleize_cols=False)
-    values = pd.Series(pd.Categorical.from_codes(codes, states))
-    if (numbers := data.measurements.get(source.name)) is not None:
-        values = pd.Series(numbers, dtype=object).where(~np.isnan(numbers), values.astype(object))
-    recoded = encoding.encode_column(target, values, target.missing_code)
-    recoded[codes == UNOBSERVED] = UNOBSERVED
-    return recoded
 
 
 def _binning_by_column(

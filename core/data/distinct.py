@@ -1,5 +1,6 @@
 """A table's distinct rows, which is all that a likelihood needs."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -25,21 +26,35 @@ class DistinctRows(NamedTuple):
 def distinct_rows(columns: Codes) -> DistinctRows:
     """Collapse repeated rows."""
     key, span = np.zeros(columns.shape[1], dtype=np.int64), 1
-    for codes, size in zip(columns, (columns.max(axis=1, initial=0) + 2).tolist(), strict=True):
+    for digits, size in _packed(columns):
         if span * size >= 2**62:
             key, seen = pd.factorize(key)
             span = len(seen)
             if span == len(key):
                 break
         key *= size
-        key += codes
+        key += digits
         span *= size
-    which, seen = pd.factorize(key)
+    which, seen = pd.factorize(key, size_hint=min(span, len(key), 2**16))
     first = np.empty(len(seen), dtype=np.int64)
     first[which] = np.arange(len(which))
     kept = columns.take(first, axis=1)
     kept.flags.writeable = False
     return DistinctRows(kept, np.bincount(which), which)
+
+
+def _packed(columns: Codes) -> Iterator[tuple[Codes, int]]:
+    """Runs of columns as one int16 each, which is cheap, with the size of its range."""
+    lowest = int(columns.min(initial=0))
+    digits, span = np.zeros(columns.shape[1], dtype=np.int16), 1
+    for codes, top in zip(columns, columns.max(axis=1, initial=0).tolist(), strict=True):
+        if span * (size := top + 1 - lowest) >= 2**15:
+            yield digits, span
+            digits, span = np.zeros_like(digits), 1
+        digits *= size
+        digits += codes
+        span *= size
+    yield digits, span
 
 
 def one_hot(schema: Schema, columns: Codes) -> Floats:

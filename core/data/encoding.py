@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import replace
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,18 +20,46 @@ from samefold.data.schema import (
 )
 from samefold.errors import InputError
 
-# Small whole numbers are encoded a table at a time; the bound keeps their range within int16.
-_SMALL_INTEGER = 2**13
+
+class Factors(NamedTuple):
+    """A column by its distinct values.
+
+    Attributes:
+        positions: Row i holds `distinct[positions[i]]`, or is blank at -1.
+        distinct: The values.
+        declared: Whether they are the states, in order, even where no row has one.
+    """
+
+    positions: np.ndarray
+    distinct: list[Any]
+    declared: bool = True
+
+    @classmethod
+    def of(cls, name: Hashable, values: pd.Series) -> "Factors":
+        """The factors of a frame's column."""
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            return cls(values.array.codes, values.dtype.categories.tolist())
+        try:
+            positions, distinct = pd.factorize(values.array)
+        except TypeError as error:
+            raise InputError(
+                f"Column {name!r} holds values that are not labels: {error}."
+            ) from None
+        plain = [v.item() if isinstance(v, np.generic) else v for v in distinct.tolist()]
+        return cls(positions, plain, declared=False)
+
+    def categorical(self) -> pd.Categorical:
+        """The values by row."""
+        return pd.Categorical.from_codes(self.positions, self.distinct, validate=False)
 
 
 def infer_column(
-    name: Hashable, values: pd.Series, binning: Binning | None, blanks_are_a_state: bool
-) -> tuple[Variable, Codes, Floats | None]:
+    name: Hashable, factors: Factors, binning: Binning | None, blanks_are_a_state: bool
+) -> tuple[Variable, np.ndarray, Floats | None]:
     """A column's variable, its codes and, where it is binned, its measurements."""
-    positions, distinct = _factorize(name, values)
+    positions, distinct, declared = factors
     blank = [is_blank(value) or value == MISSING for value in distinct]
     present = [value for value, skip in zip(distinct, blank, strict=True) if not skip]
-    declared = isinstance(values.dtype, pd.CategoricalDtype)
     if binning is None and not declared and _is_measurement(present):
         binning = DEFAULT_BINS
 
@@ -48,20 +76,31 @@ def infer_column(
         states = tuple(present) if declared else ordered_states(_whole_if_all_are(present))
         variable = Variable(name, states or (MISSING,) * blanks_are_a_state)
 
-    has_blanks = (any(blank) and not (declared and binning is None)) or (positions < 0).any()
+    has_blanks = (any(blank) and not (declared and binning is None)) or positions.min() < 0
     if blanks_are_a_state and has_blanks and MISSING not in variable.states:
         variable = replace(variable, states=(*variable.states, MISSING))
-    return variable, _lookup(variable, distinct, variable.missing_code)[positions], measurements
+    return variable, _coded(variable, factors, variable.missing_code), measurements
 
 
-def encode_column(variable: Variable, values: pd.Series, blank_code: int) -> Codes:
+def encode_column(variable: Variable, values: pd.Series, blank_code: int) -> np.ndarray:
     """The codes of raw values under a known variable."""
     if variable.edges is not None and values.dtype.kind in "iuf":
         return bin_codes(variable, values.to_numpy(np.float64, na_value=np.nan), blank_code)
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        values = values.cat.remove_unused_categories()
-    positions, distinct = _factorize(variable.name, values)
-    return _lookup(variable, distinct, blank_code)[positions]
+    factors = Factors.of(variable.name, values)
+    try:
+        return _coded(variable, factors, blank_code)
+    except InputError:
+        if not factors.declared:
+            raise
+    # A category that no row has need not be a state.
+    used = Factors.of(variable.name, values.cat.remove_unused_categories())
+    return _coded(variable, used, blank_code)
+
+
+def _coded(variable: Variable, factors: Factors, blank_code: int) -> np.ndarray:
+    if blank_code == UNOBSERVED and tuple(factors.distinct) == variable.states:
+        return factors.positions
+    return _lookup(variable, factors.distinct, blank_code).take(factors.positions, mode="wrap")
 
 
 def bin_codes(variable: Variable, measurements: Floats, blank_code: int) -> Codes:
@@ -69,48 +108,6 @@ def bin_codes(variable: Variable, measurements: Floats, blank_code: int) -> Code
     codes = np.searchsorted(variable.edges or (), measurements).astype(np.int16)
     codes[np.isnan(measurements)] = blank_code
     return codes
-
-
-def small_integers(frame: pd.DataFrame) -> Codes | None:
-    """A frame of small whole numbers as one fresh array, shape (columns, rows); else None."""
-    if not all(isinstance(kind, np.dtype) and kind.kind in "iu" for kind in set(frame.dtypes)):
-        return None
-    values = frame.to_numpy()
-    if values.dtype.kind not in "iu" or not values.size:
-        return None
-    # One pass settles the usual case, in which nothing is negative.
-    if not 0 <= np.bitwise_or.reduce(values, axis=None) < _SMALL_INTEGER and (
-        values.min() < -_SMALL_INTEGER or values.max() > _SMALL_INTEGER
-    ):
-        return None
-    return np.ascontiguousarray(values.astype(np.int16).T)
-
-
-def infer_integers(names: list[Hashable], columns: Codes) -> list[Variable]:
-    """The variables of `small_integers`' result, which is turned into codes in place."""
-    variables = []
-    lows, highs = columns.min(axis=1).tolist(), columns.max(axis=1).tolist()
-    for name, column, low, high in zip(names, columns, lows, highs, strict=True):
-        if low:
-            column -= low
-        states = list(range(low, high + 1))
-        surely_all = len(states) <= 2 or np.bincount(column[:2048], minlength=len(states)).all()
-        if not (surely_all or (seen := np.bincount(column) > 0).all()):
-            states = (np.flatnonzero(seen) + low).tolist()
-            column[:] = (np.cumsum(seen) - 1)[column]
-        variables.append(Variable(name, tuple(states)))
-    return variables
-
-
-def _factorize(name: Hashable, values: pd.Series) -> tuple[np.ndarray, list[Any]]:
-    """Each row's position among the distinct values, with -1 for NaN."""
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        return values.cat.codes.to_numpy(), values.cat.categories.tolist()
-    try:
-        positions, distinct = pd.factorize(values)
-    except TypeError as error:
-        raise InputError(f"Column {name!r} holds values that are not labels: {error}.") from None
-    return positions, [v.item() if isinstance(v, np.generic) else v for v in distinct.tolist()]
 
 
 def _lookup(variable: Variable, distinct: list[Any], blank_code: int) -> Codes:

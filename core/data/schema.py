@@ -165,6 +165,17 @@ class Schema:
         return np.concatenate([[0], np.cumsum(self.cardinalities)])
 
     @cached_property
+    def own_codes(self) -> Ints:
+        """For each column, its number of states if they are 0, 1, 2, ..., and otherwise 0."""
+        counting = [v.edges is None and v.states == tuple(range(len(v.states))) for v in self]
+        return self.cardinalities * counting
+
+    @cached_property
+    def missing_codes(self) -> Ints:
+        """For each column, the code of "?", or -1 if it has no such state or no other."""
+        return np.array([v.missing_code if v.states[1:] else UNOBSERVED for v in self], np.int64)
+
+    @cached_property
     def state_labels(self) -> pd.MultiIndex:
         """(column, state) for all states end to end."""
         pairs = [(variable.name, state) for variable in self for state in variable.states]

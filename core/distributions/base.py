@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from samefold.data.dataset import Data, Dataset, encode
+from samefold.data.dataset import Data, Dataset
+from samefold.data.matching import encode, encode_evidence
 from samefold.data.schema import Codes, Floats, Schema
 from samefold.distributions import enumeration
 from samefold.distributions.evidence import Given, given_row, require_possible, state_index
@@ -38,6 +39,11 @@ class Distribution(ABC):
     def schema(self) -> Schema:
         """The columns and states that the probabilities sum over."""
 
+    @property
+    def sums_by_enumeration(self) -> bool:
+        """Whether each unobserved cell multiplies the cost of scoring a row."""
+        return type(self)._log_marginal is Distribution._log_marginal
+
     def log_prob(self, data: Data) -> Floats:
         """Log-probability of each row in nats: float64, shape (rows,).
 
@@ -47,8 +53,8 @@ class Distribution(ABC):
         return self._log_any(dataset.columns) if len(dataset) else np.empty(0)
 
     def log_evidence(self, data: Data) -> Floats:
-        """Like `log_prob`, but every blank cell and absent column is summed out."""
-        dataset = encode(data, self.schema, as_evidence=True)
+        """Like `log_prob`, but every NaN and absent column is summed out, never read as "?"."""
+        dataset = encode_evidence(data, self.schema)
         return self._log_any(dataset.columns) if len(dataset) else np.empty(0)
 
     def sample(self, n: int, *, seed: int = 0, given: Given = None) -> pd.DataFrame:
@@ -56,8 +62,8 @@ class Distribution(ABC):
         if not isinstance(n, int | np.integer) or n < 0:
             raise InputError(f"The number of rows must be a whole number from 0; got {n!r}.")
         rng = np.random.default_rng(checked_seed(seed))
-        if not given or not n:
-            return Dataset(self.schema, self._sample(int(n), rng)).to_frame()
+        if given is None or not len(given) or not n:
+            return Dataset.owning(self.schema, self._sample(int(n), rng)).to_frame()
         row = given_row(self.schema, given)
         require_possible(self.schema, row, self._log_any(row))
         return Dataset(self.schema, self._draw_rest(row.repeat(n, axis=1), rng)).to_frame()
@@ -88,30 +94,29 @@ class Distribution(ABC):
     def predict_proba(self, data: Data, target: Hashable) -> pd.DataFrame:
         """P(target | each row's other cells), with one column per state.
 
-        Blank cells and absent columns are summed out. The target's own value is ignored.
+        NaN and absent columns are summed out, while the state "?" is evidence like any other. The
+        target's own value is ignored. Shape (rows, the target's states).
         """
         position = self.schema.position(target)
-        if isinstance(data, pd.DataFrame):
-            data = data.drop(columns=[target], errors="ignore")
-        columns = encode(data, self.schema, as_evidence=True).columns.copy()
-        columns[position] = -1
+        columns = encode_evidence(data, self.schema, ignored=target).columns
         probabilities = _normalised(self.schema, columns, self._log_joint(columns, (position,)))
         return pd.DataFrame(probabilities, _index_of(data), state_index(self.schema, (position,)))
 
     def posteriors(self, data: Data) -> pd.DataFrame:
         """Every column's distribution given each row's observed cells, by (column, state)."""
-        columns = encode(data, self.schema, as_evidence=True).columns
+        columns = encode_evidence(data, self.schema).columns
         probabilities, log_evidence = self._posteriors(columns)
         require_possible(self.schema, columns, log_evidence)
         return pd.DataFrame(probabilities.T, _index_of(data), self.schema.state_labels, copy=False)
 
     def impute(self, data: Data) -> pd.DataFrame:
-        """Each row's most probable completion, filling blank cells and absent columns."""
-        columns = encode(data, self.schema, as_evidence=True).columns.copy()
+        """Each row's most probable completion: NaN and absent columns get values, never "?"."""
+        columns = encode_evidence(data, self.schema).columns.copy()
         require_possible(self.schema, columns, self._log_any(columns))
         partial = (columns < 0).any(axis=0)
         if partial.any():
             columns[:, partial] = self._most_probable(columns.compress(partial, axis=1))
+            require_possible(self.schema, columns, self._log_any(columns))
         frame = Dataset(self.schema, columns).to_frame()
         return frame if isinstance(data, Dataset) else frame.set_axis(data.index)
 
@@ -156,7 +161,7 @@ class Distribution(ABC):
         return np.vstack(parts), log_evidence
 
     def _most_probable(self, columns: Codes) -> Codes:
-        """The most probable completion of each possible row."""
+        """The most probable completion of each possible row, by states other than "?"."""
         return enumeration.most_probable(self._log_any, self.schema, columns)
 
     def _draw_rest(self, columns: Codes, rng: np.random.Generator) -> Codes:

@@ -15,14 +15,15 @@ from samefold.models.settings import checked_seed
 END = "<end>"
 """Label of the outcome that ends a sequence."""
 
-_MAX_ORDER = 24
+# Any table of this order is far past the limit, and a greater power is slow to compute.
+_HOPELESS_ORDER = 240
 
 
 def chain_shape(data: Sequences, order: int) -> tuple[int, ...]:
     """The shape of a chain's table, or a refusal if it is too large."""
     if END in data.symbols:
         raise InputError(f"The symbol {END!r} is reserved for the end of a sequence.")
-    require_cells((len(data.symbols) + 1) ** (min(order, 10 * _MAX_ORDER) + 1), "Lower `order`.")
+    require_cells((len(data.symbols) + 1) ** (min(order, _HOPELESS_ORDER) + 1), "Lower `order`.")
     return (len(data.symbols) + 1,) * (order + 1)
 
 

@@ -57,12 +57,14 @@ def log_marginal(score: RowScorer, schema: Schema, columns: Codes) -> Floats:
 
 
 def most_probable(score: RowScorer, schema: Schema, columns: Codes) -> Codes:
-    """Each row's completion of highest score."""
+    """Each row's completion of highest score, by states other than "?"."""
     out = columns.copy()
     for rows, hidden, scores in _completions(score, schema, columns):
-        best = scores.argmax(axis=1)
-        for position in reversed(hidden):
-            best, out[position, rows] = np.divmod(best, schema.cardinalities[position])
+        states = joint_states(schema.cardinalities[hidden])
+        real = np.flatnonzero((states != schema.missing_codes[hidden, None]).all(axis=0))
+        out[np.array(hidden, np.intp)[:, None], rows] = states[
+            :, real[scores[:, real].argmax(axis=1)]
+        ]
     return out
 
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from samefold.data.dataset import Dataset, encode
+from samefold.data.dataset import Dataset
+from samefold.data.matching import encode
 from samefold.data.schema import Codes, Floats, Schema
 from samefold.distributions.base import Distribution
 from samefold.errors import UnsupportedError

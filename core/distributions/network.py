@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from samefold.data.dataset import Data, Dataset, encode
+from samefold.data.dataset import Data, Dataset
+from samefold.data.matching import encode
 from samefold.data.schema import Codes, Floats, Schema
 from samefold.distributions.base import Distribution
 from samefold.distributions.evidence import Given

@@ -11,6 +11,8 @@ from samefold.errors import InputError, UnsupportedError
 from samefold.models.settings import Settings, checked_seed
 from samefold.protocol import Fitted
 
+NEEDS_EVERY_CELL = 'This model needs every cell observed; use missing="state".'
+
 FittedT = TypeVar("FittedT", bound=Fitted, covariant=True)
 
 
@@ -19,6 +21,8 @@ class Learner(Settings, ABC, Generic[FittedT]):
     """Checked settings, and a `fit` that hands `_fit` a Dataset it can take."""
 
     fits_unobserved_cells: ClassVar[bool] = False
+    has_one_optimum: ClassVar[bool] = False
+    """Whether any right implementation must reach the same training likelihood."""
 
     @overload
     def fit(self, data: Sequences, *, seed: int = 0) -> SequenceChain: ...
@@ -35,7 +39,7 @@ class Learner(Settings, ABC, Generic[FittedT]):
         if not len(dataset):
             raise InputError("The table has no rows.")
         if not (self.fits_unobserved_cells or dataset.is_complete):
-            raise UnsupportedError('This model needs every cell observed; use missing="state".')
+            raise UnsupportedError(NEEDS_EVERY_CELL)
         return dataset
 
     def _fit_sequences(self, data: Sequences) -> SequenceChain:

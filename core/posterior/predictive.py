@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from samefold.data.dataset import Data, encode
+from samefold.data.dataset import Data
 from samefold.data.distinct import distinct_rows
+from samefold.data.matching import encode
 from samefold.data.schema import Codes, Floats, Schema
 from samefold.distributions.base import Distribution
 from samefold.distributions.enumeration import log_sum_exp
@@ -22,7 +23,13 @@ class ClassMixture(Distribution):
 
     def __repr__(self) -> str:
         chains, draws, k = self.draws.weights.shape
-        return f"{type(self).__name__}(k={k}, {chains} chains of {draws} draws)"
+        sampled = f", {chains} chains of {draws} draws" if chains * draws > 1 else ""
+        return f"{type(self).__name__}(k={k}{sampled})"
+
+    @property
+    def weights(self) -> Floats:
+        """The mean weight of each class, shape (k,)."""
+        return self.draws.weights.mean(axis=(0, 1))
 
     @property
     def schema(self) -> Schema:

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
@@ -16,10 +15,10 @@ from samefold.data.schema import Schema
 from samefold.limits import require_cells
 from samefold.models.learner import Learner
 from samefold.models.settings import NonNegativeInt, PositiveFloat, PositiveInt
+from samefold.parallel import thread_map
 from samefold.posterior.alignment import aligned
 from samefold.posterior.draws import MixtureDraws, Point, prior_draws
 from samefold.posterior.mixture import MixturePosterior
-from samefold.threads import thread_count
 
 RunChain = Callable[[Point, int, int, int], MixtureDraws]
 """Runs one chain from (start, warm-up steps, draws, seed)."""
@@ -87,6 +86,8 @@ def _in_parallel(
 ) -> MixtureDraws:
     seeds = np.random.SeedSequence(entropy).generate_state(len(starts)).tolist()
     # The chains share out the cores, so BLAS must not as well.
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(thread_count()) as pool:
-        runs = pool.map(lambda start, seed: run(start, tune, draws, seed), starts, seeds)
-        return MixtureDraws.joined(list(runs))
+    with threadpool_limits(1, "blas"):
+        runs = thread_map(
+            lambda own: run(own[0], tune, draws, own[1]), zip(starts, seeds, strict=True)
+        )
+    return MixtureDraws.joined(runs)

@@ -1,8 +1,9 @@
 """A table as text, before any meaning is given to it."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,11 @@ import pandas as pd
 from samefold.data.spelling import trimmed
 from samefold.errors import InputError, suggestion
 
+_FEW_TEXTS = 32
 
-class Cells(NamedTuple):
+
+@dataclass(frozen=True, eq=False)
+class Cells:
     """One column: row i holds `texts[codes[i]]`. Declared states keep their order and spelling."""
 
     texts: list[str]
@@ -22,11 +26,15 @@ class Cells(NamedTuple):
     def of(cls, values: Any) -> "Cells":
         """The trimmed texts of any values, with NaN as the empty text."""
         categorical = pd.Categorical(values)
+        return cls.of_texts(map(str, categorical.categories.tolist()), categorical.codes)
+
+    @classmethod
+    def of_texts(cls, texts: Iterable[str], positions: np.ndarray) -> "Cells":
+        """Row i holds the text at `positions[i]`, trimmed; -1 is the empty text."""
         merged: dict[str, int] = {}
-        texts = [trimmed(str(value)) for value in categorical.categories.tolist()]
-        positions = [merged.setdefault(text, len(merged)) for text in [*texts, ""]]
-        lookup = np.array(positions, dtype=np.min_scalar_type(-len(merged)))
-        return cls(list(merged), lookup[categorical.codes])
+        places = [merged.setdefault(text, len(merged)) for text in [*map(trimmed, texts), ""]]
+        lookup = np.array(places, dtype=np.min_scalar_type(-len(merged)))
+        return cls(list(merged), lookup.take(positions, mode="wrap"))
 
     @classmethod
     def of_declared(cls, values: pd.Categorical) -> "Cells":
@@ -35,38 +43,46 @@ class Cells(NamedTuple):
         codes = np.where(values.codes < 0, len(states), values.codes.astype(np.int32))
         return cls([*map(str, states), ""], codes, states)
 
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, row: int) -> str:
+        return str(self.texts[self.codes[row]])
+
     def take(self, rows: Any) -> "Cells":
         """The cells of some rows."""
-        return self._replace(codes=self.codes[rows])
+        return Cells(self.texts, self.codes[rows], self.declared)
 
+    @cached_property
     def counts(self) -> dict[str, int]:
         """How often each text occurs, for those that do."""
-        counts = np.bincount(self.codes, minlength=len(self.texts)).tolist()
+        # A comparison of bytes is dozens of times as quick as a pass of `bincount`.
+        if len(self.texts) <= min(_FEW_TEXTS, len(self) // 1000):
+            counts = [int(np.count_nonzero(self.codes == code)) for code in range(len(self.texts))]
+        else:
+            counts = np.bincount(self.codes, minlength=len(self.texts)).tolist()
         return {text: count for text, count in zip(self.texts, counts, strict=True) if count}
 
     def equal_to(self, text: str) -> np.ndarray:
         """Which rows hold a text."""
         if text not in self.texts:
-            return np.zeros(len(self.codes), dtype=bool)
+            return np.zeros(len(self), dtype=bool)
         return self.codes == self.texts.index(text)
-
-    def series(self) -> pd.Series:
-        """The texts by row."""
-        return pd.Series(pd.Categorical.from_codes(self.codes, self.texts))
 
 
 @dataclass
 class RawTable:
-    """Named columns of text, and what was decided to get them."""
+    """Named columns of text, and what was decided to get them. The header left `unnamed` blank."""
 
     source_name: str
     columns: dict[str, Cells]
     has_header: bool = True
     separator: str = ","
     notes: list[str] = field(default_factory=list)
+    unnamed: Collection[str] = ()
 
     def __len__(self) -> int:
-        return len(next(iter(self.columns.values())).codes)
+        return len(next(iter(self.columns.values())))
 
     def column(self, name: str) -> Cells:
         """The cells under a name."""

@@ -2,13 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable
-from typing import NamedTuple
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from samefold.data.binning import MOST_UNBINNED_VALUES
+from samefold.data.encoding import Factors
 from samefold.data.schema import MISSING, ordered_states
 from samefold.data.spelling import case_free, folded
 from samefold.errors import listing
@@ -19,72 +20,113 @@ from samefold.reading.numbers import parse_number
 _MOST_UNBINNED_INTEGERS = 50
 _MOST_LABELS_AMONG_NUMBERS = 5
 _FEWEST_ROWS_TO_JUDGE = 20
-_IDENTIFIER_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|key|index))$|[a-z]I[dD]$")
+_IDENTIFIER_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|key|index))$|[a-z]I[dD]$|^Unnamed: 0$")
+_NOT_AVAILABLE = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null"})
 
 
-class Column(NamedTuple):
-    """A column's typed values, and what its spellings needed."""
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A column of typed values.
 
-    values: pd.Categorical
+    Attributes:
+        cells: Its text.
+        values: The distinct values, in order.
+        lookup: The position among them of each of `cells.texts`; -1 for a blank.
+        filled: The number of cells that are not blank.
+        notes: What its spellings needed.
+    """
+
+    cells: Cells
+    values: list[Any]
+    lookup: list[int]
+    filled: int
     notes: list[str]
 
+    def factors(self) -> Factors:
+        """The values by row."""
+        lookup = np.array(self.lookup, dtype=self.cells.codes.dtype)
+        return Factors(lookup.take(self.cells.codes, mode="wrap"), self.values)
 
-def typed_column(name: str, cells: Cells, decimal: str | None, *, exact: bool = False) -> Column:
-    """Numbers as numbers, one state per word, and blanks as NaN.
+    @property
+    def has_fractions(self) -> bool:
+        """Whether it holds only numbers, and not only whole ones."""
+        return set(map(type, self.values)) == {float}
+
+    @property
+    def is_measurement(self) -> bool:
+        """Whether it has too many distinct numbers to treat each as a state."""
+        numbers = [value for value in self.values if not isinstance(value, str)]
+        whole = all(isinstance(number, int) for number in numbers)
+        most = _MOST_UNBINNED_INTEGERS if whole else MOST_UNBINNED_VALUES
+        return len(numbers) > most and len(self.values) - len(numbers) <= _MOST_LABELS_AMONG_NUMBERS
+
+    def reason_to_leave_out(self, name: str | None) -> str | None:
+        """Why it is no variable, if it is not. With no `name`, its header is blank."""
+        distinct, filled = len(self.values), self.filled
+        if filled < _FEWEST_ROWS_TO_JUDGE:
+            return None
+        if set(map(type, self.values)) == {int}:
+            is_dense = self.values[-1] - self.values[0] < 2 * filled
+            is_named = name and _IDENTIFIER_NAME.search(name) and distinct > _MOST_UNBINNED_INTEGERS
+            is_index = distinct == filled and (is_dense or name is None)
+            return "an identifier" if is_named or is_index else None
+        if (
+            distinct <= min(MAX_STATES, max(filled / 2, MOST_UNBINNED_VALUES))
+            or self.is_measurement
+        ):
+            return None
+        return f"an identifier or free text, with {distinct:,} values in {filled:,} cells"
+
+
+def typed_column(
+    name: str, cells: Cells, decimal: str | None, *, exact: bool = False, na_is_blank: bool = False
+) -> Column:
+    """Numbers as numbers, and one state per word.
 
     With no `decimal` mark, numbers stay text. `exact` keeps every text as it is.
     """
-    if cells.declared is not None:
-        codes = np.where(cells.codes == len(cells.declared), -1, cells.codes)
-        return Column(pd.Categorical.from_codes(codes, list(cells.declared)), [])
-    counts = {text: count for text, count in cells.counts().items() if text not in ("", MISSING)}
+    if (declared := cells.declared) is not None:
+        filled = np.count_nonzero(cells.codes < len(declared))
+        return Column(cells, list(declared), [*range(len(declared)), -1], int(filled), [])
+    counts = {text: count for text, count in cells.counts.items() if text not in ("", MISSING)}
+    notes = []
+    if na_is_blank and not exact and (marks := [t for t in counts if t.lower() in _NOT_AVAILABLE]):
+        counts = {text: count for text, count in counts.items() if text not in marks}
+        notes.append(f"In {name!r}, {listing(marks)} is blank; `exact` keeps it as a state.")
     numbers = {text: text if exact else decimal and parse_number(text, decimal) for text in counts}
-    spellings, notes = _spellings(name, {t: n for t, n in counts.items() if numbers[t] is None})
+    spellings, apart = _spellings({t: n for t, n in counts.items() if numbers[t] is None})
     values: dict[str, Hashable] = {**numbers, **spellings}
-    states = ordered_states(values.values())
+    states: list[Any] = list(ordered_states(values.values()))
     position = {state: code for code, state in enumerate(states)}
+    if set(map(type, states)) == {int, float}:
+        states = list(map(float, states))
     lookup = [position[values[text]] if text in values else -1 for text in cells.texts]
-    codes = np.array(lookup, dtype=cells.codes.dtype)[cells.codes]
-    return Column(pd.Categorical.from_codes(codes, list(states), validate=False), notes)
-
-
-def reason_to_leave_out(name: str, values: pd.Categorical) -> str | None:
-    """Why a column is no variable, if it is not."""
-    distinct, filled = len(values.categories), int((values.codes >= 0).sum())
-    if filled < _FEWEST_ROWS_TO_JUDGE:
-        return None
-    if values.categories.dtype.kind in "iu":
-        span = int(values.categories.max()) - int(values.categories.min()) + 1
-        is_named = _IDENTIFIER_NAME.search(name) and distinct > _MOST_UNBINNED_INTEGERS
-        return "an identifier" if is_named or (distinct == filled and span <= 2 * filled) else None
-    if is_measurement(values) or distinct <= min(MAX_STATES, max(filled / 2, MOST_UNBINNED_VALUES)):
-        return None
-    return f"an identifier or free text, with {distinct:,} values in {filled:,} cells"
-
-
-def is_measurement(values: pd.Categorical) -> bool:
-    """Whether a column has too many distinct numbers to treat each as a state."""
-    numbers = [value for value in values.categories.tolist() if not isinstance(value, str)]
-    whole = all(float(number).is_integer() for number in numbers)
-    most = _MOST_UNBINNED_INTEGERS if whole else MOST_UNBINNED_VALUES
-    return (
-        len(numbers) > most and len(values.categories) - len(numbers) <= _MOST_LABELS_AMONG_NUMBERS
-    )
-
-
-def _spellings(name: str, counts: dict[str, int]) -> tuple[dict[str, str], list[str]]:
-    """Each text's state: the commonest spelling of a word, or itself."""
-    groups = defaultdict(list)
-    for text in sorted(counts, key=lambda text: (-counts[text], text)):
-        groups[folded(text)].append(text)
-    states, notes = {text: text for text in counts}, []
-    clashes = {form: texts for form, texts in groups.items() if len(texts) > 1}
-    words = case_free(counts) if clashes else set()
-    if merged := [texts for form, texts in clashes.items() if form in words]:
-        states |= {text: texts[0] for texts in merged for text in texts}
-        notes.append(f"In {name!r}, these are one state each: {listing(map('/'.join, merged), 4)}.")
-    if apart := [texts for form, texts in clashes.items() if form not in words]:
+    column = Column(cells, states, lookup, sum(counts.values()), notes)
+    if len(states) < len(values) and not column.is_measurement:
+        notes.append(f"In {name!r}, these are one state each: {_merged(values, counts)}.")
+    if apart:
         notes.append(
             f"In {name!r}, spelling keeps these apart: {listing(map('/'.join, apart), 4)}."
         )
-    return states, notes
+    return column
+
+
+def _spellings(counts: dict[str, int]) -> tuple[dict[str, str], list[list[str]]]:
+    """Each text's state (a word's commonest spelling, or itself), and like ones that stay apart."""
+    states = {text: text for text in counts}
+    clashes = _clashes({text: folded(text) for text in counts}, counts)
+    words = case_free(counts) if clashes else set()
+    states |= {text: texts[0] for form, texts in clashes.items() if form in words for text in texts}
+    return states, [texts for form, texts in clashes.items() if form not in words]
+
+
+def _merged(values: Mapping[str, Hashable], counts: dict[str, int]) -> str:
+    return listing(map("/".join, _clashes(values, counts).values()), 4)
+
+
+def _clashes(keys: Mapping[str, Hashable], counts: dict[str, int]) -> dict[Any, list[str]]:
+    """The texts that share each key, commonest first, where several do."""
+    groups = defaultdict(list)
+    for text in sorted(counts, key=lambda text: (-counts[text], text)):
+        groups[keys[text]].append(text)
+    return {key: texts for key, texts in groups.items() if len(texts) > 1}

@@ -1,25 +1,26 @@
-"""Delimited text to columns of cells."""
+"""Delimited text to columns of cells, or to ragged lines of them."""
 
 import csv
 import io
 from collections import Counter
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import clevercsv
-import pandas as pd
+import numpy as np
 import pyarrow
 import pyarrow.csv
-from pandas.api.types import union_categoricals
 
 from samefold.errors import InputError, RaggedRowsError
+from samefold.parallel import column_work, thread_map
+from samefold.reading.cells import Cells
 from samefold.reading.source import Source
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _SAMPLE_CHARACTERS = 2**20
 _SAMPLE_ROWS = 200
-_SNIFFED_CHARACTERS = 3000
-_BLOCK_BYTES = 2**23
+_SNIFFED_CHARACTERS = 2000
 
 
 def separator_name(separator: str) -> str:
@@ -27,27 +28,34 @@ def separator_name(separator: str) -> str:
     return _SEPARATORS.get(separator, repr(separator))
 
 
-def sniff_separator(text: str, candidates: str = ",;\t|") -> str | None:
-    """The separator that gives the start of a text the most regular rows, if any does."""
-    lines = [line for line in text.splitlines()[:_SAMPLE_ROWS] if line.strip()]
+def _separator(given: str | None, lines: list[str]) -> str | None:
+    """The given separator, or else the one that gives the most regular rows, if any does."""
+    if given:
+        given = "\t" if given == r"\t" else given
+        if len(given) != 1 or not given.isascii():
+            raise InputError(f"A separator is one character; got {given!r}.")
+        return given
     kept = max(8, _SNIFFED_CHARACTERS * len(lines) // sum(map(len, lines)))
-    dialect = clevercsv.Detector().detect("\n".join(lines[:kept]), list(candidates))
+    dialect = clevercsv.Detector().detect(
+        "\n".join(lines[:kept]), list(",;\t|"), method="consistency"
+    )
     return (dialect.delimiter or None) if dialect else None
 
 
-def _space_or_comma(text: str) -> str:
+def _first_lines(text: str) -> list[str]:
+    return list(islice(filter(str.strip, text.split("\n", 10 * _SAMPLE_ROWS)), _SAMPLE_ROWS))
+
+
+def _space_or_comma(lines: list[str]) -> str:
     """Labels hold spaces too, so spaces separate cells only if every line has as many."""
-    counts = {line.count(" ") for line in text.splitlines()[:_SAMPLE_ROWS] if line.strip()}
+    counts = {line.count(" ") for line in lines}
     return " " if len(counts) == 1 and counts != {0} else ","
 
 
-def read_cells(source: Source, separator: str | None) -> tuple[list[pd.Categorical], str, int]:
+def read_cells(source: Source, separator: str | None) -> tuple[list[Cells], str, int]:
     """Each column's cells as text, the separator, and the number of lines above the table."""
     head = source.text(_SAMPLE_CHARACTERS)
-    separator = separator or sniff_separator(head) or _space_or_comma(head)
-    separator = "\t" if separator == r"\t" else separator
-    if len(separator) != 1 or not separator.isascii():
-        raise InputError(f"A separator is one character; got {separator!r}.")
+    separator = _separator(separator, lines := _first_lines(head)) or _space_or_comma(lines)
     try:
         rows = list(islice(csv.reader(io.StringIO(head), delimiter=separator), _SAMPLE_ROWS))
     except csv.Error as error:
@@ -61,14 +69,40 @@ def read_cells(source: Source, separator: str | None) -> tuple[list[pd.Categoric
         if len(row) > 1 and abs(len(row) - width) == 1 and width > 3:
             raise _ragged(source, separator.join(row), len(row), width)
 
-    encoding = source.encoding
-    with source.open() as file:
-        return _parse(source, file, encoding, separator, width, above), separator, above
+    letters = len(head) == _SAMPLE_CHARACTERS and set(map(len, rows[-1])) == {1}
+    table = _parse(source, separator, width, above, as_dictionaries=not letters)
+    work, columns = column_work(*table.shape), table.columns
+    del table  # Each column's text is then freed as soon as it is encoded.
+
+    def encoded(position: int) -> Cells:
+        column, columns[position] = columns[position], None
+        return _cells(column)
+
+    return thread_map(encoded, range(width), work), separator, above
 
 
-def _parse(
-    source: Source, file: Any, encoding: str, separator: str, width: int, above: int
-) -> list[pd.Categorical]:
+def read_lines(
+    path: str | Path,
+    default: str,
+    *,
+    separator: str | None = None,
+    encoding: str | None = None,
+    header: bool | None = None,
+) -> tuple[list[list[str]], str]:
+    """The cells of each non-blank line of a ragged file, and a note on how it was read."""
+    source = Source(path, encoding)
+    text = source.text()
+    separator = _separator(separator, _first_lines(text[: 2**16])) or default
+    try:
+        rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        lines = [row for row in rows if "".join(row).strip()][bool(header) :]
+    except csv.Error as error:
+        raise InputError(f"Cannot read {source.name}: {error}.") from None
+    return lines, f"Read each line of {source.name} as a list split at {separator_name(separator)}."
+
+
+def _parse(source: Source, separator: str, width: int, above: int, *, as_dictionaries: bool) -> Any:
+    """An Arrow table. Long labels are encoded block by block, so the text is never held whole."""
     ragged = []
 
     def on_ragged(row: Any) -> str:
@@ -77,33 +111,43 @@ def _parse(
             return "error"
         return "skip"
 
-    names = [str(position) for position in range(width)]
-    text = pyarrow.dictionary(pyarrow.int32(), pyarrow.string())
-    try:
-        # Batches are shrunk as they come, so a large file is never held as text.
-        batches = [
-            [column.to_pandas().array for column in batch.columns]
-            for batch in pyarrow.csv.open_csv(
+    names, text, encoding = list(map(str, range(width))), pyarrow.string(), source.encoding
+    kind = pyarrow.dictionary(pyarrow.int32(), text) if as_dictionaries else text
+    with source.open() as file:
+        try:
+            return pyarrow.csv.read_csv(
                 file,
-                pyarrow.csv.ReadOptions(
-                    column_names=names, skip_rows=above, encoding=encoding, block_size=_BLOCK_BYTES
-                ),
+                pyarrow.csv.ReadOptions(column_names=names, skip_rows=above, encoding=encoding),
                 pyarrow.csv.ParseOptions(
                     delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged
                 ),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, text)),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, kind),
+                    null_values=[""],
+                    strings_can_be_null=not as_dictionaries,
+                ),
             )
-        ]
-    except pyarrow.ArrowInvalid as error:
-        if ragged:
-            raise _ragged(source, ragged[0].text, ragged[0].actual_columns, width) from None
-        raise InputError(
-            f"Cannot read {source.name}: {error}. Set `encoding` or `separator`."
-        ) from None
-    return [
-        parts[0] if len(parts) == 1 else union_categoricals(parts)
-        for parts in zip(*batches, strict=True)
-    ]
+        except pyarrow.ArrowInvalid as error:
+            if ragged:
+                raise _ragged(source, ragged[0].text, ragged[0].actual_columns, width) from None
+            raise InputError(
+                f"Cannot read {source.name}: {error}. Set `encoding` or `separator`."
+            ) from None
+
+
+def _cells(column: Any) -> Cells:
+    """Where every cell below the first rows is one letter or digit, its byte is its code."""
+    if not pyarrow.types.is_dictionary(column.type):
+        body = column[_SAMPLE_ROWS:].cast(pyarrow.large_binary()).combine_chunks()
+        if len(body) and not body.null_count and body.total_values_length == len(body):
+            letters = np.frombuffer(body.cast(pyarrow.binary(1)).buffers()[1], np.uint8, len(body))
+            head, low = column[:_SAMPLE_ROWS].fill_null("").to_pylist(), letters.min()
+            texts = [*map(chr, range(low, letters.max() + 1)), *head]
+            places = np.arange(len(texts) - len(head), len(texts), dtype=np.int16)
+            return Cells.of_texts(texts, np.concatenate([places, letters - low]))
+        column = column.fill_null("").dictionary_encode()
+    whole = column.unify_dictionaries().combine_chunks()
+    return Cells.of_texts(whole.dictionary.to_pylist(), whole.indices.to_numpy())
 
 
 def _ragged(source: Source, text: str, cells: int, width: int) -> InputError:

@@ -30,6 +30,8 @@ def parse_number(text: str, decimal: str) -> Number | None:
     """The number that a text stands for, as an int if it is whole; else None."""
     if not _PATTERNS[decimal].fullmatch(text):
         return None
+    if text.isdecimal() and len(text) < 100:
+        return int(text)
     plain = re.sub(rf"[^-\deE{decimal}]", "", text.replace("\u2212", "-")).replace(",", ".")
     if plain.lstrip("-").isdecimal() and len(plain) < 100:
         return int(plain)
@@ -37,9 +39,9 @@ def parse_number(text: str, decimal: str) -> Number | None:
 
 
 def decimal_marks(
-    texts: Mapping[str, Sequence[str]], separator: str, source_name: str
+    texts: Mapping[str, Sequence[str]], separator: str, source_name: str, usual: Mapping[str, str]
 ) -> dict[str, str]:
-    """Each column's decimal mark: the one that its own numbers show, or else the file's."""
+    """Each column's decimal mark: as its own numbers show, or the file's, or else the `usual`."""
     votes, doubtful = {name: Counter[str]() for name in texts}, None
     for name, own in texts.items():
         for text in own[:_TEXTS_PER_COLUMN]:
@@ -50,6 +52,8 @@ def decimal_marks(
                 elif len(fits) == 2 and ("," in text or separator == ";"):
                     doubtful = text
     overall = sum(votes.values(), Counter[str]())
+    if usual and not overall:
+        return dict(usual)
     if doubtful and not overall:
         raise InputError(
             f"In {source_name}, {doubtful!r} could have a decimal mark or a thousands mark. "

@@ -13,7 +13,8 @@ from samefold.data.sequences import Sequences
 from samefold.errors import InputError
 from samefold.reading.cells import Cells
 from samefold.reading.columns import typed_column
-from samefold.reading.sets import read_items, read_lines
+from samefold.reading.delimited import read_lines
+from samefold.reading.sets import read_items
 from samefold.reading.tables import read_values
 
 
@@ -45,9 +46,10 @@ def read_sequences(
         events = read_values(path, **{"header": True, **options}, columns=long)
         sequences, notes = _from_events(events, *long), [f"Read {path} as one event per row."]
     else:
-        lines, note = read_lines(path, ",;\t|", " ", **options)
+        lines, note = read_lines(path, " ", **options)
         cells = Cells.of(np.fromiter(chain.from_iterable(lines), dtype=object))
-        symbols, notes = typed_column("symbols", cells, ".")
+        column = typed_column("symbols", cells, ".")
+        symbols, notes = column.factors().categorical(), column.notes
         filled = ~cells.equal_to("")
         owners = np.repeat(np.arange(len(lines)), list(map(len, lines)))[filled]
         values = pd.Series(symbols[filled])

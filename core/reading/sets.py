@@ -1,7 +1,5 @@
 """Item sets: from wide columns, from a list in one cell, or from basket lines."""
 
-import csv
-import io
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,8 +15,7 @@ from samefold.errors import InputError, LimitError, listing
 from samefold.limits import MAX_COLUMNS
 from samefold.reading.cells import Cells
 from samefold.reading.columns import typed_column
-from samefold.reading.delimited import separator_name, sniff_separator
-from samefold.reading.source import Source
+from samefold.reading.delimited import read_lines
 from samefold.reading.tables import read_values
 
 
@@ -100,7 +97,7 @@ def read_items(
     elif column is not None:
         sets = _from_cells(read_values(path, **{"header": True, **options}, exact=[column]), column)
     else:
-        lines, note = read_lines(path, ",;\t|", ",", **options)
+        lines, note = read_lines(path, ",", **options)
         sets = _from_lists(pd.Series(lines), pd.DataFrame(index=range(len(lines))), note)
     if sets.members.empty:
         raise InputError(f"{path} holds no items.")
@@ -111,27 +108,6 @@ def read_sets(path: str | Path, *, top: int | None = None, **options: Any) -> Da
     """Item sets as 0/1 columns for the `top` commonest items. See `read_items` for `options`."""
     sets = read_items(path, **options)
     return sets.dataset(sets.commonest(top))
-
-
-def read_lines(
-    path: str | Path,
-    candidates: str,
-    default: str,
-    *,
-    separator: str | None = None,
-    encoding: str | None = None,
-    header: bool | None = None,
-) -> tuple[list[list[str]], str]:
-    """The cells of each non-blank line of a ragged file, and a note on how it was read."""
-    source = Source(path, encoding)
-    text = source.text()
-    separator = separator or sniff_separator(text[: 2**16], candidates) or default
-    try:
-        rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        lines = [row for row in rows if "".join(row).strip()][bool(header) :]
-    except (csv.Error, TypeError) as error:
-        raise InputError(f"Cannot read {source.name}: {error}.") from None
-    return lines, f"Read each line of {source.name} as a list split at {separator_name(separator)}."
 
 
 def _from_wide(frame: pd.DataFrame, prefix: str) -> ItemSets:
@@ -159,7 +135,8 @@ def _from_cells(frame: pd.DataFrame, column: str) -> ItemSets:
 
 def _from_lists(lists: pd.Series, other: pd.DataFrame, note: str) -> ItemSets:
     cells = lists.explode()
-    items, notes = typed_column("items", Cells.of(cells), None)
+    column = typed_column("items", Cells.of(cells), None)
+    items, notes = column.factors().categorical(), column.notes
     members = pd.DataFrame({"row": cells.index, "item": items, "intensity": np.nan})
     kept = members[members["item"].notna()]
     return ItemSets(kept.drop_duplicates(["row", "item"]), other, (note, *notes))

@@ -10,8 +10,10 @@ import numpy as np
 from samefold.data.dataset import Dataset, as_dataset
 from samefold.data.schema import Schema
 from samefold.data.sequences import Sequences
+from samefold.errors import UnsupportedError
+from samefold.models.learner import NEEDS_EVERY_CELL, Learner
 from samefold.models.shared_settings import aimed_at
-from samefold.protocol import Fitted, Model, Prepares, UsesValidation
+from samefold.protocol import Fitted, Model, Prepares, StopsEarly, UsesValidation, Wraps
 from samefold.selection.record import Selection, Trial
 from samefold.selection.strategies import Strategy
 from samefold.splits import k_fold
@@ -27,6 +29,11 @@ _ENOUGH_VALIDATION_ROWS = 500
 
 def fit_with(model: Model, data: Any, valid: Any, seed: int) -> Any:
     """Fit a model, passing it validation rows if there are any and it uses them."""
+    # A stranger's model would index its tables by -1, and so read a blank as the last state.
+    if not (isinstance(model, Learner | Wraps) or getattr(model, "fits_unobserved_cells", False)):
+        for rows in (data, valid):
+            if isinstance(rows, Dataset) and not rows.is_complete:
+                raise UnsupportedError(NEEDS_EVERY_CELL)
     if valid is not None and isinstance(model, UsesValidation):
         return model.fit_validated(data, valid, seed=seed)
     return model.fit(data, seed=seed)
@@ -85,35 +92,52 @@ class Selected(Generic[FittedT]):
         build: Makes the model from a proposal's settings.
         strategy: Makes the proposals.
         example: One valid proposal, used to prepare.
+        target: The class column of classifiers that name none.
     """
 
     label: str
     build: Callable[..., Model]
     strategy: Strategy
     example: Mapping[str, Any]
+    target: Hashable = None
+
+    @property
+    def wrapped_models(self) -> Sequence[Model]:
+        """One of the models that it chooses among."""
+        return [self._model(self.example)]
 
     def prepare(self, schema: Schema) -> None:
         """Do the shared work of the model behind it."""
-        if isinstance(model := self.build(**self.example), Prepares):
+        if isinstance(model := self.wrapped_models[0], Prepares):
             model.prepare(schema)
 
     def aimed_at(self, target: Hashable) -> "Selected[FittedT]":
         """The same selection over classifiers that take this target where they name none."""
-        return replace(self, build=lambda **own: aimed_at(self.build(**own), target))
+        return replace(self, target=target)
 
     def fit(self, data: Any, *, seed: int = 0) -> FittedT:
         """Choose on inner folds of `data`, then fit the choice to all of it."""
         data = data if isinstance(data, Sequences) else as_dataset(data)
-        selection, _ = self._choose(inner_splits(data, seed), seed)
-        return with_selection(fit_with(self.build(**selection.chosen), data, None, seed), selection)
+        selection, _ = self._choose(data, inner_splits(data, seed), seed)
+        final = self._model(selection.chosen | selection.stopping)
+        return with_selection(fit_with(final, data, None, seed), selection)
 
     def fit_validated(self, data: Any, valid: Any, *, seed: int = 0) -> FittedT:
         """Fit each proposal to `data`, and keep the best on `valid`."""
-        selection, fits = self._choose([(data, valid)], seed)
+        selection, fits = self._choose(data, [(data, valid)], seed)
         return with_selection(fits[0], selection)
 
-    def _choose(self, splits: Sequence[tuple[Any, Any]], seed: int) -> tuple[Selection, list[Any]]:
-        def fit(settings: dict[str, Any], train: Any, valid: Any) -> Any:
-            return fit_with(self.build(**settings), train, valid, seed)
+    def _model(self, settings: Mapping[str, Any]) -> Model:
+        model = self.build(**settings)
+        return model if self.target is None else aimed_at(model, self.target)
 
-        return choose(fit, self.strategy, splits, seed)
+    def _choose(
+        self, data: Any, splits: Sequence[tuple[Any, Any]], seed: int
+    ) -> tuple[Selection, list[Any]]:
+        def fit(settings: dict[str, Any], train: Any, valid: Any) -> Any:
+            return fit_with(self._model(settings), train, valid, seed)
+
+        selection, fits = choose(fit, self.strategy, splits, seed)
+        if isinstance(best := self._model(selection.chosen), StopsEarly):
+            selection = replace(selection, stopping=best.stopping_settings(data, fits))
+        return selection, fits

@@ -1,6 +1,6 @@
 """What a selection tried and chose."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -16,10 +16,11 @@ class Trial:
 
 @dataclass(frozen=True)
 class Selection:
-    """The chosen settings, and every trial in the order it ran."""
+    """The chosen settings, every trial in order, and the settings that stop where the best did."""
 
     chosen: dict[str, Any]
     trials: tuple[Trial, ...]
+    stopping: dict[str, Any] = field(default_factory=dict)
 
     @property
     def curve(self) -> pd.DataFrame:

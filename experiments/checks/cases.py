@@ -6,6 +6,7 @@ from samefold.data.dataset import Dataset
 from samefold.data.schema import Schema
 from samefold.distributions.enumeration import joint_states
 from samefold.native.networks import random_network
+from samefold.posterior.draws import draw_rows, prior_draws
 
 
 def drawn(sizes: tuple[int, ...], rows: int, seed: int = 0) -> Dataset:
@@ -20,6 +21,16 @@ def drawn(sizes: tuple[int, ...], rows: int, seed: int = 0) -> Dataset:
             rng.choice(3, rows, p=[0.55, 0.15, 0.3]), [follows, nudged, noise]
         )
     return Dataset(_schema(sizes), columns)
+
+
+def close_calls(seed: int = 0) -> Dataset:
+    """Columns that only chance links, so that any other measure of a link picks other links.
+
+    Each row comes several times, which makes the cost of that choice outweigh the smoothing.
+    """
+    schema, rng = _schema((2, 5, 3, 2, 4, 2, 6, 3)), np.random.default_rng(seed)
+    margins = prior_draws(schema, 1, 5.0, 3.0, 1, rng).last(0)
+    return Dataset(schema, draw_rows(schema, margins, 200, rng).repeat(5, axis=1))
 
 
 def with_unseen_states(data: Dataset) -> Dataset:

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from samefold.data.dataset import Dataset, encode
+from samefold.data.dataset import Dataset
+from samefold.data.matching import encode
 from samefold.data.schema import Floats
 from samefold.distributions.enumeration import joint_states
 from samefold.errors import UnsupportedError
@@ -87,7 +88,10 @@ def sums_to_one(subject: Subject) -> str | None:
     if dropped := keeps_every_column(subject):
         return f"{opening}. {dropped}"
     if 0.3 < total < 3:
-        return f"{opening}: a table is not normalised over its child. Are its axes transposed?"
+        return (
+            f"{opening}: a table is not normalised over its child. Are its axes transposed, "
+            "or does its denominator miss some pseudo-counts?"
+        )
     return f"{opening}: a table is unnormalised, as raw counts are."
 
 

@@ -82,7 +82,9 @@ def _evidence(schema: Schema, given: Sequence[str]) -> dict[Hashable, str]:
         fits = [str(name) for name in schema.names if text.startswith(f"{name}=")]
         written = max(fits, key=len, default=text.partition("=")[0])
         name, value = _column(schema, written), text[len(written) + 1 :]
-        if not value or name in evidence:
-            raise InputError(f"Give each column once, as COLUMN=VALUE; got {text!r}.")
+        if not value:
+            raise InputError(f"Give COLUMN=VALUE, or leave an unknown column out; got {text!r}.")
+        if name in evidence:
+            raise InputError(f"Column {name!r} is given twice.")
         evidence[name] = value
     return evidence

@@ -4,14 +4,16 @@ from dataclasses import fields
 from typing import Any
 
 from samefold.errors import InputError
-from samefold.experiments.cli.output import say_notes
+from samefold.experiments.cli.output import say
 from samefold.models.spec import parse_value
-from samefold.reading.tables import ReadOptions, read, read_split
+from samefold.reading.collections import read_collections
+from samefold.reading.options import ReadOptions
+from samefold.reading.tables import read, read_split
 from samefold.splits import Split
 
 _TABLE = [option.name for option in fields(ReadOptions)]
 _LINES = ["header", "separator", "encoding"]
-_LAYOUT = [*_LINES, "decimal", "skip", "sheet"]
+_LAYOUT = [*_LINES, "decimal", "skip", "empty_rows", "sheet"]
 
 
 def take_reading_options(options: dict[str, Any]) -> dict[str, Any]:
@@ -34,12 +36,16 @@ def read_input(
     if valid is not None and test is None:
         raise InputError("--valid belongs to a given split, so it needs --test too.")
     require_applicable(reading, kind)
+    data: Any
     if kind == "table":
         data = read(file, **reading) if test is None else read_split(file, test, valid, **reading)
     else:
-        parts = _read_collections([file, valid, test], kind, reading)
-        data = parts[0] if test is None else Split(*parts)
-    say_notes((data.train if isinstance(data, Split) else data).notes)
+        paths = [path for path in (file, valid, test) if path is not None]
+        train, *rest = read_collections(paths, ordered=kind == "sequences", **reading)
+        data = train if test is None else Split(train, rest[0] if valid else None, rest[-1])
+    for part in data if isinstance(data, Split) else [data]:
+        for note in () if part is None else part.notes:
+            say(note)
     return data
 
 
@@ -49,24 +55,8 @@ def require_applicable(reading: dict[str, Any], kind: str) -> None:
     layout = _LAYOUT if reading.keys() & set(columns) else _LINES
     allowed = _TABLE if kind == "table" else [*columns, *layout, "top"]
     for name in reading.keys() - allowed:
-        flag = "items" if name == "column" else name
+        flag = "items" if name == "column" else name.replace("_", "-")
         raise InputError(f"--{flag} does not apply when this file is read as {kind}; see --as.")
-
-
-def _read_collections(paths: list[Any], kind: str, reading: dict[str, Any]) -> list[Any]:
-    from samefold.reading.sequences import read_sequences
-    from samefold.reading.sets import read_items
-
-    if kind == "sequences" and "prefix" not in reading:
-        return [path and read_sequences(path, **reading) for path in paths]
-    top = reading.pop("top", None)
-    parts = [path and read_items(path, **reading) for path in paths]
-    # `top` counts the training rows alone. Without it, no file's item is dropped.
-    counted = parts[:1] if top else filter(None, parts)
-    items = list(dict.fromkeys(item for part in counted for item in part.commonest(top)))
-    return [
-        part and (part.dataset(items) if kind == "sets" else part.ranked(items)) for part in parts
-    ]
 
 
 def _binning(texts: tuple[str, ...]) -> Any:

@@ -4,7 +4,7 @@ import logging
 import os
 import pkgutil
 import sys
-from contextlib import redirect_stdout
+from collections import Counter
 from importlib import import_module
 from typing import Any
 
@@ -24,6 +24,19 @@ class PackageGroup(click.Group):
         for module in pkgutil.iter_modules(import_module(package).__path__):
             self.add_command(import_module(f"{package}.{module.name}").command, module.name)
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        """Refuse a repeated option, of which Click would keep only the last value."""
+        name, command, rest = super().resolve_command(ctx, args)
+        if command is not None and not ctx.resilient_parsing:
+            own = click.Context(command, ctx, name, resilient_parsing=True)
+            for option, count in Counter(
+                command.make_parser(own).parse_args(list(rest))[2]
+            ).items():
+                if count > 1 and not option.multiple:
+                    hint = " Separate its values by commas." * (option.type.name == "list")
+                    raise click.UsageError(f"{option.opts[-1]} is given more than once.{hint}", own)
+        return name, command, rest
+
 
 class _Program(PackageGroup):
     def invoke(self, ctx: click.Context) -> Any:
@@ -34,11 +47,8 @@ class _Program(PackageGroup):
         handler = logging.StreamHandler()
         logger.addHandler(handler)
         logger.setLevel(logging.INFO)
-        # With --json, whatever a model prints must stay out of the document.
-        ctx.meta["stdout"] = sys.stdout
         try:
-            with redirect_stdout(sys.stderr if "--json" in ctx.meta["arguments"] else sys.stdout):
-                return super().invoke(ctx)
+            return super().invoke(ctx)
         except SamefoldError as error:
             from samefold.experiments.cli.output import say
 

@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -33,9 +35,20 @@ class ListOf(click.ParamType):
         return [self.kind.convert(part, param, ctx) for part in parts]
 
 
-COUNT = click.IntRange(min=1)
+def _keep_stdout(ctx: click.Context, _option: click.Parameter, as_json: bool) -> bool:
+    """With --json, whatever a model prints must stay out of the document."""
+    if as_json:
+        ctx.meta["stdout"] = sys.stdout
+        ctx.with_resource(redirect_stdout(sys.stderr))
+    return as_json
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+
+COUNT = click.IntRange(min=1)
+COUNT.name = "whole number"
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, callback=_keep_stdout, help="Print one JSON document."
+)
 seed_option = click.option(
     "--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Seeds every step."
 )
@@ -62,6 +75,9 @@ layout_options = together(
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
     click.option("--encoding", help="The text encoding, such as cp1251."),
     click.option("--skip", type=click.IntRange(min=0), help="Full-width rows above the header."),
+    click.option(
+        "--empty-rows/--no-empty-rows", default=None, help="Whether rows of empty cells are data."
+    ),
     click.option("--sheet", help="The sheet of a spreadsheet."),
 )
 table_options = together(

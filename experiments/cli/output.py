@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +12,6 @@ if TYPE_CHECKING:
     from samefold.experiments.report.document import Showable
 
 MODEL_FAILED = 1
-_MOST_NOTES = 14
 _MARKER = ".samefold-report"
 
 
@@ -22,35 +20,30 @@ def say(message: str) -> None:
     click.echo(re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", message), err=True)
 
 
-def say_notes(notes: Iterable[str]) -> None:
-    """What the reader understood. A long list of binned columns is cut short."""
-    notes = list(notes)
-    binned = [note for note in notes if note.startswith("Binned")][_MOST_NOTES:]
-    for note in notes:
-        if note not in binned:
-            say(note)
-    if binned:
-        say(f"Binned {len(binned)} more columns.")
-
-
 def command_line() -> str:
     """The command that is running, quoted for a shell."""
     return shlex.join(["samefold", *click.get_current_context().meta["arguments"]])
 
 
-def claim_folder(out: Path | None) -> None:
-    """Before any work, make sure that a report can go here without replacing a user's files."""
+def claim_folder(out: Path | None, subject: str = "") -> None:
+    """Before any work, make sure that a report can go here without replacing a user's files.
+
+    The same command may write there again, if it is about the same `subject`.
+    """
     from samefold.errors import InputError
     from samefold.storage import require_unused
 
     if out is None:
         return
     marker, owner = out / _MARKER, click.get_current_context().command_path
-    if not (marker.is_file() and marker.read_text() == owner):
+    earlier, _, about = (marker.read_text() if marker.is_file() else "").partition("\n")
+    if earlier != owner:
         require_unused(out)
+    elif about != subject:
+        raise InputError(f"{out} holds a report on other data. Use a new folder.")
     try:
         out.mkdir(parents=True, exist_ok=True)
-        marker.write_text(owner)
+        marker.write_text(f"{owner}\n{subject}")
     except OSError as error:
         raise InputError(f"Cannot write to {out}: {error.strerror}.") from None
 

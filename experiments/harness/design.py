@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from samefold.data.binning import MOST_UNBINNED_VALUES
 from samefold.data.schema import Ints, Schema
 from samefold.data.sequences import Sequences
+from samefold.errors import listing
 from samefold.experiments.harness.job import Job
 from samefold.splits import Fold
 
@@ -56,6 +58,18 @@ class Design:
         """A SHA-256 of the folds and groups."""
         parts = [self.assignments, *([] if self.groups is None else [self.groups])]
         return hashlib.sha256(b"".join(part.astype("<i4").tobytes() for part in parts)).hexdigest()
+
+    def doubts(self) -> list[str]:
+        """A sentence on any columns that look like identifiers, as a DataFrame's are all kept."""
+        most = max(MOST_UNBINNED_VALUES, len(self.folds[0].assignment) / 2)
+        if self.unit != "row" or not (
+            names := [v.name for v in self.schema if len(v.states) > most]
+        ):
+            return []
+        return [
+            f"Most values of {listing(names)} occur once, so no model can learn them, and they "
+            "count against those that try. Drop or bin such columns."
+        ]
 
     def summary(self) -> str:
         """The design in a phrase."""

@@ -1,16 +1,17 @@
 """The models of a run, each under its own label."""
 
 import hashlib
-import inspect
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from typing import Any
 
 from samefold.data.dataset import Dataset
 from samefold.data.sequences import Sequences
 from samefold.errors import InputError
+from samefold.experiments.harness.user_code import code_of, state_of
 from samefold.models import registry
 from samefold.models.catalog import (
     DEFAULT_MODELS,
@@ -20,8 +21,9 @@ from samefold.models.catalog import (
     MODELS,
 )
 from samefold.models.shared_settings import aimed_at
-from samefold.protocol import Model
+from samefold.protocol import Model, leaves
 
+_LABELLED = re.compile(r"([^:=]+)=(.+)")
 _LARGE_TABLE = 25_000
 """Rows times states."""
 
@@ -41,19 +43,23 @@ class Entry:
         """The model's registered name, or its class's."""
         return registry.label_of(self.model).partition(":")[0]
 
-    @property
-    def is_built_in(self) -> bool:
-        """Whether the model is one of samefold's own."""
-        return self.name in MODELS and type(self.model).__module__.startswith("samefold.")
+    @cached_property
+    def foreign_models(self) -> list[Model]:
+        """The model, or those that it wraps, where they are not samefold's own."""
+        return [leaf for leaf in leaves(self.model) if registry.name_of(leaf) not in MODELS]
+
+    @cached_property
+    def is_native(self) -> bool:
+        """Whether native learners do all the work."""
+        names = map(registry.name_of, leaves(self.model))
+        return all(name in MODELS and registry.backend_of(name) == "native" for name in names)
 
     @cached_property
     def key(self) -> str:
         """A file name that changes whenever the model's settings, or a user's code, do."""
         identity = [self.label, registry.label_of(self.model)]
-        if not self.is_built_in:
-            import joblib
-
-            identity += [_code_of(self.model), joblib.hash(getattr(self.model, "__dict__", None))]
+        for model in self.foreign_models:
+            identity += [code_of(model), state_of(model)]
         digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:12]
         return f"{re.sub(r'[^A-Za-z0-9_]+', '-', self.name)[:40]}-{digest}"
 
@@ -70,33 +76,30 @@ def default_models(data: Dataset | Sequences, has_target: bool) -> list[str]:
 
 
 def make_entries(models: Any, target: Hashable | None = None) -> list[Entry]:
-    """Label the models. A classifier that names no target gets the run's."""
+    """Label the models, unless written LABEL=SPEC. A classifier with no target gets the run's."""
     if isinstance(models, str | Model):
         models = [models]
     pairs = models.items() if isinstance(models, Mapping) else ((None, one) for one in models)
     entries: dict[str, Entry] = {}
     for label, given in pairs:
+        if isinstance(given, str) and label is None and (named := _LABELLED.fullmatch(given)):
+            label, given = named.groups()
         model = registry.model(given) if isinstance(given, str) else given
-        if isinstance(model, type) or not isinstance(model, Model):
+        if isinstance(model, type):
+            raise InputError(f"{model.__name__} is a class. Pass an instance: {model.__name__}().")
+        if not isinstance(model, Model):
             raise InputError(
                 f"{given!r} is not a model. Pass a name, or an instance with a `fit` method."
             )
         base = registry.label_of(model) if label is None else str(label)
-        free = next(
-            text for n in range(1, len(entries) + 2) if (text := _numbered(base, n)) not in entries
-        )
+        free = next(text for text in numbered(base) if text not in entries)
         entries[free] = Entry(free, model if target is None else aimed_at(model, target))
     if not entries:
         raise InputError("There are no models to compare.")
     return list(entries.values())
 
 
-def _numbered(label: str, number: int) -> str:
-    return label if number == 1 else f"{label} ({number})"
-
-
-def _code_of(model: Model) -> str:
-    try:
-        return inspect.getsource(inspect.getmodule(model) or type(model))
-    except (OSError, TypeError):
-        return type(model).__qualname__
+def numbered(label: str) -> Iterator[str]:
+    """A label, then the same with (2), (3) and so on."""
+    yield label
+    yield from (f"{label} ({number})" for number in count(2))

@@ -1,5 +1,6 @@
 """Running every model on every fold of a job, with a progress bar and, on request, a store."""
 
+import logging
 from collections.abc import Sequence
 
 from samefold.experiments.harness.entries import Entry
@@ -21,6 +22,10 @@ def run_job(
     """Each model's outcomes by label. Fits that the store holds are not run again."""
     stored = {e.label: _resumed(store, e, job, resources) for e in entries} if store else {}
     total = len(entries) * len(job.folds)
+    if store and (reused := sum(map(len, stored.values()))):
+        logging.getLogger(__name__).info(
+            "Reusing %d of %d fits from %s.", reused, total, store.path
+        )
 
     def record(entry: Entry, index: int, outcome: Outcome) -> None:
         if store:

@@ -8,7 +8,10 @@ import numpy as np
 from samefold.data.dataset import Dataset
 from samefold.data.distinct import distinct_rows
 from samefold.data.schema import Floats
+from samefold.data.sequences import Sequences
 from samefold.distributions.enumeration import joint_states, log_sum_exp
+from samefold.errors import UnsupportedError
+from samefold.experiments.harness.job import Rows
 
 TOLERANCE = 1e-4
 """Room for a model that works in float32."""
@@ -30,28 +33,37 @@ def score_fault(scores: Any, rows: int) -> str | None:
 
 
 def mass_fault(
-    fitted: Any, train: Dataset, test: Dataset, scores: Floats, *, built_in: bool
+    fitted: Any, train: Rows, test: Rows, scores: Floats, *, built_in: bool
 ) -> str | None:
     """Evidence that a model's probabilities do not sum to one, if there is any.
 
-    A small space is enumerated. In a large one, the distinct held-out rows must not already
-    pass one, and a user's model is also put to an importance-sampling test.
+    A small space is enumerated. In a large one, a user's model must not already pass one on the
+    distinct held-out rows, and is also put to an importance-sampling test.
     """
     sizes = train.schema.cardinalities
-    if prod(sizes.tolist()) <= (_ENUMERATED_BUILT_IN if built_in else _ENUMERATED_OTHER):
+    most = _ENUMERATED_BUILT_IN if built_in else _ENUMERATED_OTHER
+    if isinstance(train, Dataset) and prod(sizes.tolist()) <= most:
         everything = Dataset(train.schema, joint_states(sizes))
         total = float(np.exp(log_sum_exp(_scores(fitted, everything), axis=0)))
         if not abs(total - 1) <= TOLERANCE:
             return f"Its probabilities sum to {total:.6g} over all {len(everything):,} rows, not 1."
         return None
-    if built_in or not (train.is_complete and test.is_complete):
+    if built_in:
         return None
-    which = distinct_rows(test.columns).which
-    least = float(np.exp(scores[np.unique(which, return_index=True)[1]]).sum())
-    least = max(least, _sampled_lower_bound(fitted, train))
+    least = float(np.exp(scores[_exclusive(test)]).sum())
+    if isinstance(train, Dataset):
+        least = max(least, _sampled_lower_bound(fitted, train))
     if least > 1 + TOLERANCE:
         return f"Its probabilities sum to at least {least:.4g}, not 1."
     return None
+
+
+def _exclusive(rows: Rows) -> list[int]:
+    """Positions of rows of which no two can both be true: distinct, and with no unobserved cell."""
+    if isinstance(rows, Sequences):
+        return list({tuple(own): position for position, own in enumerate(rows)}.values())
+    first = np.unique(distinct_rows(rows.columns).which, return_index=True)[1]
+    return first[rows.columns[:, first].min(axis=0) >= 0].tolist()
 
 
 def _sampled_lower_bound(fitted: Any, train: Dataset) -> float:
@@ -60,7 +72,6 @@ def _sampled_lower_bound(fitted: Any, train: Dataset) -> float:
     Capped importance weights have a mean of at most the total mass, so the empirical Bernstein
     inequality (Maurer and Pontil, 2009) applies to them.
     """
-    from samefold.errors import LimitError
     from samefold.native.learners.chow_liu import ChowLiu
     from samefold.native.learners.independent import Independent
 
@@ -68,7 +79,7 @@ def _sampled_lower_bound(fitted: Any, train: Dataset) -> float:
     for learner in (Independent(), ChowLiu()):
         try:
             proposal = learner.fit(train)
-        except LimitError:
+        except UnsupportedError:
             continue
         rows = Dataset.from_frame(proposal.sample(_SAMPLES))
         log_weights = _scores(fitted, rows) - proposal.log_prob(rows)

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from samefold.data.dataset import Dataset, MissingCells
-from samefold.data.schema import Ints
+from samefold.data.matching import stacked
+from samefold.data.schema import MISSING, Ints
 from samefold.data.sequences import Sequences
 from samefold.errors import InputError, suggestion
 from samefold.models.settings import checked_seed
-from samefold.splits import Fold, given_split, k_fold
+from samefold.splits import Fold, Split, given_split, k_fold
 
 Rows = Dataset | Sequences
 Targets = Hashable | Sequence[Hashable] | Literal["all"] | None
@@ -64,6 +65,10 @@ def make_job(
 ) -> Job:
     """Fix the sample space and the folds. `compare` describes the arguments."""
     seed = checked_seed(seed)
+    if isinstance(data, Split):
+        if valid is not None or test is not None:
+            raise InputError("A Split has its own validation and test rows; give no others.")
+        data, valid, test = data
     if test is not None:
         if folds is not None or repeats != 1 or stratify is not None or groups is not None:
             raise InputError("A given test set takes no folds, repeats, stratify or groups.")
@@ -75,6 +80,9 @@ def make_job(
         raise InputError("`valid` and `refit` belong to a given split, so they need `test` too.")
 
     group_codes, strata = _row_codes(data, groups, "groups"), _row_codes(data, stratify, "stratify")
+    if group_codes is not None and (blank := group_codes < 0).any():
+        # Nothing ties together rows that have no label.
+        group_codes[blank] = group_codes.max() + 1 + np.arange(blank.sum())
     if _is_name(groups):
         data = _without_column(data, groups)
     rows = _as_rows(data, missing)
@@ -103,12 +111,15 @@ def _stacked(parts: list[Any], missing: MissingCells | None) -> Rows:
     first = _as_rows(parts[0], missing)
     if isinstance(first, Dataset) and missing is None and not first.is_complete:
         missing = "marginalize"
-    rest = [_as_rows(part, missing) for part in parts[1:]]
+    # A held-out column may be all blank, so blanks are a state until the states are pooled.
+    rest: list[Any] = [_as_rows(part, missing and "state") for part in parts[1:]]
     if any(type(part) is not type(first) for part in rest):
         raise InputError("A comparison cannot mix tables with sequences.")
     for part, role in zip(rest, ["validation", "test"][-len(rest) :], strict=True):
         first.schema.require_columns(part.schema.names, f"The {role} data")
-    return type(first).concat([first, *rest])  # type: ignore[list-item]
+    if isinstance(first, Sequences):
+        return Sequences.concat([first, *rest])
+    return _as_rows(stacked([first, *rest]), missing)
 
 
 def _is_name(value: Any) -> bool:
@@ -116,21 +127,23 @@ def _is_name(value: Any) -> bool:
 
 
 def _row_codes(data: Any, given: Any, what: str) -> Ints | None:
-    """Codes for a named column, modelled or not, or for one label per row."""
+    """Codes for a named column, modelled or not, or for one label per row. A blank is -1."""
     if given is None:
         return None
     values = given
     if _is_name(given):
         known = data if isinstance(data, pd.DataFrame) else {}
         if isinstance(data, Dataset):
-            modelled = dict(zip(data.schema.names, data.columns, strict=True))
-            known = {**modelled, **data.measurements, **data.aside}
+            known = {**dict.fromkeys(data.schema.names), **data.measurements, **data.aside}
+            if given in known and known[given] is None:
+                known[given] = data.select([given]).to_frame()[given]
         if given not in known:
             raise InputError(f"`{what}` names no column: {given!r}. {suggestion(given, known)}")
         values = known[given]
     if len(values) != len(data):
         raise InputError(f"`{what}` has {len(values):,} labels for {len(data):,} rows.")
-    return pd.factorize(pd.Series(values), use_na_sentinel=False)[0].astype(np.int64)
+    labels = pd.Series(values).astype(object)
+    return pd.factorize(labels.mask(labels.isin(["", MISSING])))[0].astype(np.int64)
 
 
 def _without_column(data: Any, name: Hashable) -> Any:

@@ -54,7 +54,10 @@ def _scores(result: "Comparison") -> Iterator[Block]:
             "The errors leave out the variability of training."
         )
         yield Picture(partial(result.plot, "differences"), caption, "differences")
-        caption = "Score against time, without imports and compilation."
+        caption = (
+            "Score against time, without imports and compilation. Models in workers share the "
+            "cores; `samefold bench` times them on equal terms."
+        )
         yield Picture(partial(result.plot, "time"), caption, "time")
 
 

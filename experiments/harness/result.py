@@ -14,7 +14,7 @@ from samefold.experiments.harness.design import Design
 from samefold.experiments.harness.leaderboard import leaderboard, row_scores
 from samefold.experiments.harness.outcome import FitRecord, Status
 from samefold.experiments.harness.running.ledger import Outcomes
-from samefold.experiments.harness.twins import twin_sentences, twin_table
+from samefold.experiments.harness.twins import Description, twin_sentences, twin_table
 from samefold.experiments.metrics.prediction import reliability
 from samefold.experiments.report.document import Document, Showable, Table, Text
 from samefold.experiments.report.exports import export_table, records
@@ -40,12 +40,14 @@ class Comparison(Showable):
     Attributes:
         design: The sample space and folds.
         outcomes: Each model's fits by fold.
+        models: Each model's name and settings.
         commands: The command lines that produced it, if any did.
         versions: The library versions of a stored run.
     """
 
     design: Design
     outcomes: Mapping[str, Outcomes]
+    models: Mapping[str, Description]
     commands: tuple[str, ...] = ()
     versions: Mapping[str, str] = field(default_factory=dict)
 
@@ -62,7 +64,7 @@ class Comparison(Showable):
     @cached_property
     def twins(self) -> pd.DataFrame:
         """Whether each native model and its library twin agreed."""
-        return twin_table(self.rows, self.design.groups)
+        return twin_table(self.rows, self.models, self.design.groups)
 
     @property
     def ranked(self) -> pd.DataFrame:
@@ -144,9 +146,14 @@ class Comparison(Showable):
         shown.iloc[: min(1, len(self.ranked)), shown.columns.get_loc("tie")] = "best"
         if (table["status"] == Status.OK).all():
             shown = shown.drop(columns="status")
-        shown["parameters"] = shown["parameters"].round().astype("Int64")
+        shown["parameters"] = shown["parameters"].round()
+        if (shown["parameters"] >= 1e15).any():
+            shown["parameters"] = shown["parameters"].map("{:.3g}".format, na_action="ignore")
+        else:
+            shown["parameters"] = shown["parameters"].astype("Int64")
         remarks = [f"{label} chose {text}." for label, text in table["chosen"].items() if text]
         remarks += [f"{label}: {text}" for label, text in table["note"].items() if text]
+        remarks += self.design.doubts()
         caption = f"Held-out log-likelihood per {self.design.unit}: {self.design.summary()}"
         return Document(
             "Comparison",

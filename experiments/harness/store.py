@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -12,22 +11,13 @@ from samefold import storage
 from samefold.errors import InputError
 from samefold.experiments.harness.design import Design
 from samefold.experiments.harness.entries import Entry
+from samefold.experiments.harness.manifest import FORMAT, VERSION, Manifest, StoredModel
 from samefold.experiments.harness.outcome import FitRecord, Outcome
 from samefold.experiments.harness.running.ledger import Outcomes
 from samefold.experiments.harness.versions import library_versions
-from samefold.models import registry
 from samefold.splits import Fold
 
-FORMAT, VERSION = "samefold run", 1
-
 _MANIFEST, _FOLDS, _LOCK = "manifest.json", "folds.npz", ".lock"
-_MUST_MATCH = {
-    "data_hash": "other data",
-    "fold_hash": "other folds",
-    "seed": "another seed",
-    "targets": "other targets",
-    "refit": "another `refit`",
-}
 
 
 class RunFolder:
@@ -75,17 +65,21 @@ class RunFolder:
         """Forget a failure that is about to be tried again."""
         self._fit_path(entry.key, index).unlink()
 
-    def manifest(self) -> dict[str, Any]:
+    def manifest(self) -> Manifest:
         """The manifest, if this release can read it."""
         path = self.path / _MANIFEST
         try:
-            manifest: dict[str, Any] = json.loads(path.read_bytes())
+            header = json.loads(path.read_bytes())
+            storage.require_version(header, FORMAT, VERSION, path)
+            return msgspec.convert(header, Manifest)
         except OSError:
             raise InputError(f"{self.path} holds no run: it has no {_MANIFEST}.") from None
-        except ValueError as error:
+        except (json.JSONDecodeError, UnicodeError, msgspec.ValidationError) as error:
             raise InputError(f"{path} is damaged: {error}.") from None
-        storage.require_version(manifest, FORMAT, VERSION, path)
-        return manifest
+
+    def models(self) -> dict[str, StoredModel]:
+        """The stored models by label; none before the run has begun."""
+        return self.manifest().models if (self.path / _MANIFEST).exists() else {}
 
     def design(self) -> Design:
         """The stored sample space and folds."""
@@ -96,66 +90,45 @@ class RunFolder:
             for number in range(assignment.max() + 1)
         )
         return Design(
-            storage.schema_from_json(manifest["schema"]),
-            manifest["unit"],
+            storage.schema_from_json(manifest.schema),
+            manifest.unit,
             folds,
-            manifest["seed"],
+            manifest.seed,
             arrays.get("groups"),
-            tuple(manifest["targets"]),
-            manifest["refit"],
-            tuple(manifest["notes"]),
+            manifest.targets,
+            manifest.refit,
+            manifest.notes,
         )
 
     def _register(
         self, design: Design, data_hash: str, entries: Sequence[Entry], command: str | None
     ) -> None:
-        manifest: dict[str, Any] = {
-            "format": FORMAT,
-            "version": VERSION,
-            "data_hash": data_hash,
-            "fold_hash": design.fold_hash(),
-            "seed": design.seed,
-            "targets": list(map(storage.plain, design.targets)),
-            "refit": design.refit,
-            "unit": design.unit,
-            "notes": design.notes,
-            "commands": [],
-            "models": {},
-            "schema": storage.schema_to_json(design.schema),
-        }
+        manifest = wanted = Manifest(
+            data_hash=data_hash,
+            fold_hash=design.fold_hash(),
+            seed=design.seed,
+            targets=tuple(map(storage.plain, design.targets)),
+            refit=design.refit,
+            unit=design.unit,
+            notes=design.notes,
+            schema=storage.schema_to_json(design.schema),
+        )
         if (self.path / _MANIFEST).exists():
-            stored = self.manifest()
-            for field, difference in _MUST_MATCH.items():
-                if stored[field] != manifest[field]:
-                    raise InputError(f"{self.path} holds a run on {difference}. Use a new folder.")
-            manifest = stored
+            (manifest := self.manifest()).require_same_run(wanted, self.path)
         else:
             groups = {} if design.groups is None else {"groups": design.groups}
             arrays = {"assignments": design.assignments, **groups}
             storage.write_archive(self.path / _FOLDS, {}, arrays)
-        versions, stored_labels = library_versions(), set(manifest["models"])
+        versions, folds = library_versions(), range(len(design.folds))
         for entry in entries:
-            known = manifest["models"].setdefault(
-                entry.label,
-                {
-                    "key": entry.key,
-                    "settings": registry.settings_of(entry.model),
-                    "versions": versions,
-                },
-            )
-            # A later release may change a default, which the key does not show.
-            now = json.loads(json.dumps(registry.settings_of(entry.model), default=str))
-            changed = any(
-                now.get(name, value) != value for name, value in known["settings"].items()
-            )
-            if known["key"] != entry.key or (changed and entry.label in stored_labels):
-                raise InputError(
-                    f"{self.path} holds {entry.label!r} with other settings or code. "
-                    "Give this one another label, or use a new folder."
-                )
-        if command and command not in manifest["commands"]:
-            manifest["commands"].append(command)
-        storage.write_text(self.path / _MANIFEST, json.dumps(manifest, indent=1, default=str))
+            is_finished = all(self._fit_path(entry.key, index).exists() for index in folds)
+            model = StoredModel.of(entry, versions)
+            manifest.add(entry.label, model, self.path, is_finished=is_finished)
+        if command and command not in manifest.commands:
+            manifest.commands.append(command)
+        storage.write_text(
+            self.path / _MANIFEST, json.dumps(msgspec.to_builtins(manifest), indent=1)
+        )
         for stale in self.path.glob(f".*{storage.PARTIAL_SUFFIX}"):
             stale.unlink()
 

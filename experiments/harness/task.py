@@ -14,11 +14,11 @@ from samefold.distributions.foreign import as_distribution
 from samefold.errors import MissingBackendError, SamefoldError, UnsupportedError
 from samefold.experiments.harness.entries import Entry
 from samefold.experiments.harness.guard import mass_fault, score_fault
-from samefold.experiments.harness.job import Job
+from samefold.experiments.harness.job import Job, Rows
 from samefold.experiments.harness.outcome import FitRecord, Outcome, Status
 from samefold.experiments.metrics.prediction import prediction_totals
-from samefold.networks.network import Network, edges_of
-from samefold.protocol import CountsParameters, Prepares, Warns
+from samefold.networks.network import edges_of
+from samefold.protocol import CountsParameters, Prepares, Warns, optional_network
 from samefold.selection.choose import fit_with
 from samefold.selection.record import Selection
 
@@ -30,6 +30,10 @@ def prepare(entry: Entry, job: Job) -> Outcome:
         start = perf_counter()
         if isinstance(entry.model, Prepares):
             entry.model.prepare(job.data.schema)
+        if entry.is_native and isinstance(job.data, Dataset) and not job.data.is_complete:
+            from samefold.native.learners.base import prepare_inference
+
+            prepare_inference()
         return Outcome(FitRecord(Status.OK, prepare_seconds=perf_counter() - start))
 
     return contained(attempt)
@@ -64,10 +68,10 @@ def _measure(entry: Entry, job: Job, index: int) -> Outcome:
     fitted = fit_with(entry.model, train, valid, job.seed)
     seconds = perf_counter() - start
 
-    scores = np.asarray(fitted.log_prob(test), dtype=np.float64)
+    scores = np.asarray(_scorer(entry, fitted, test).log_prob(test), dtype=np.float64)
     fault = score_fault(scores, len(test))
-    if not (fault or index) and isinstance(train, Dataset) and isinstance(test, Dataset):
-        fault = mass_fault(fitted, train, test, scores, built_in=entry.is_built_in)
+    if not (fault or index):
+        fault = mass_fault(fitted, train, test, scores, built_in=not entry.foreign_models)
     if fault:
         return Outcome.ended(Status.INVALID, fault)
     record = replace(_describe(fitted), fit_seconds=seconds)
@@ -76,21 +80,26 @@ def _measure(entry: Entry, job: Job, index: int) -> Outcome:
     return Outcome(record, scores)
 
 
+def _scorer(entry: Entry, fitted: Any, test: Rows) -> Any:
+    """Unobserved cells are summed out for a stranger's model that does not say it can."""
+    able = (getattr(model, "fits_unobserved_cells", False) for model in entry.foreign_models)
+    if isinstance(test, Dataset) and not (test.is_complete or all(able)):
+        return as_distribution(fitted, test.schema)
+    return fitted
+
+
 def _describe(fitted: Any) -> FitRecord:
-    network, selection = getattr(fitted, "network", None), getattr(fitted, "selection", None)
-    edges, diagnostics = None, {}
-    if isinstance(network, Network):
-        edges = tuple(edges_of(network.parents))
-    found: Any = getattr(fitted, "diagnostics", None)
-    if hasattr(found, "r_hat"):
-        diagnostics = {"r_hat": found.r_hat, "ess": found.ess, "divergences": found.divergences}
+    network, selection = optional_network(fitted), getattr(fitted, "selection", None)
+    convergence, found = None, getattr(fitted, "diagnostics", None)
+    if found is not None and hasattr(found, "r_hat"):
+        convergence = {"r_hat": found.r_hat, "ess": found.ess, "divergences": found.divergences}
     return FitRecord(
         Status.OK,
         parameters=int(fitted.n_parameters) if isinstance(fitted, CountsParameters) else None,
         warnings=tuple(map(str, fitted.warnings)) if isinstance(fitted, Warns) else (),
-        edges=edges,
+        edges=None if network is None else tuple(edges_of(network.parents)),
         selection=selection if isinstance(selection, Selection) else None,
-        diagnostics=diagnostics,
+        diagnostics=convergence or {},
     )
 
 

@@ -1,6 +1,8 @@
 """The versions that a result depends on."""
 
 import platform
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from importlib import metadata
 
@@ -14,3 +16,12 @@ def library_versions() -> dict[str, str]:
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     return versions
+
+
+def merged_versions(parts: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    """Each library's versions over several fits, such as "2.2 and 2.3"."""
+    seen: dict[str, dict[str, None]] = defaultdict(dict)
+    for part in parts:
+        for name, text in part.items():
+            seen[name] |= dict.fromkeys(text.split(" and "))
+    return {name: " and ".join(versions) for name, versions in seen.items()}

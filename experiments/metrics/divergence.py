@@ -1,6 +1,7 @@
 """How far a model's pairwise conditional tables are from those of held-out rows."""
 
 from collections.abc import Hashable, Sequence
+from math import prod
 
 import numpy as np
 from scipy.special import rel_entr
@@ -9,22 +10,25 @@ from samefold.data.dataset import Dataset
 from samefold.data.distinct import one_hot
 from samefold.data.schema import Floats, Schema
 from samefold.distributions.base import Distribution
+from samefold.distributions.enumeration import MAX_COMPLETIONS, joint_states
+from samefold.errors import LimitError
 from samefold.limits import require_cells
 from samefold.native.fitted import FittedNetwork
-from samefold.networks.network import Network
 from samefold.networks.triangulation import require_tractable
+from samefold.protocol import optional_network
 
 _ROWS_PER_BLOCK = 4096
 
 
-def state_pair_counts(data: Dataset) -> Floats:
-    """How many rows have each two states, shape (all states, all states)."""
+def state_pair_counts(data: Dataset, weights: Floats | None = None) -> Floats:
+    """The number or weight of rows with each two states, shape (all states, all states)."""
     states = int(data.schema.first_state[-1])
     require_cells(states**2, "Use fewer `columns`.")
     counts = np.zeros((states, states))
     for start in range(0, len(data), _ROWS_PER_BLOCK):
         block = one_hot(data.schema, data.columns[:, start : start + _ROWS_PER_BLOCK])
-        counts += block.T @ block
+        weighted = block if weights is None else block * weights[start:][: len(block), None]
+        counts += block.T @ weighted
     return counts
 
 
@@ -35,9 +39,11 @@ def conditional_tables(fitted: Distribution, targets: Sequence[Hashable]) -> Flo
     exact engine, so that the metric tells of its tables and not of its library's inference.
     """
     schema = fitted.schema
-    if isinstance(network := getattr(fitted, "network", None), Network):
+    if (network := optional_network(fitted)) is not None:
         require_tractable(schema, network.parents)
         fitted = FittedNetwork(network)
+    if fitted.sums_by_enumeration:
+        return _enumerated_tables(fitted)
     owners = _owners(schema)
     single = np.full((len(schema), len(owners)), -1)
     single[owners, np.arange(len(owners))] = np.arange(len(owners)) - schema.first_state[owners]
@@ -66,6 +72,16 @@ def divergence_totals(
     wanted = np.isin(owners, [schema.position(name) for name in targets])
     used = wanted & (owners[:, None] != owners)
     return float(rel_entr(counts, margins * tables)[used].sum()), float(counts[used].sum())
+
+
+def _enumerated_tables(fitted: Distribution) -> Floats:
+    """Every conditional, from one pass over all possible rows."""
+    sizes = fitted.schema.cardinalities
+    if prod(sizes.tolist()) > MAX_COMPLETIONS:
+        raise LimitError(f"This model would have to score over {MAX_COMPLETIONS:,} possible rows.")
+    everything = Dataset.owning(fitted.schema, joint_states(sizes))
+    joint = state_pair_counts(everything, np.exp(fitted.log_prob(everything)))
+    return joint / np.maximum(np.diag(joint), 1e-300)[:, None]
 
 
 def _owners(schema: Schema) -> np.ndarray:

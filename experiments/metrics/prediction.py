@@ -1,7 +1,8 @@
 """How well a model predicts each target column from the rest of its row."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -12,31 +13,8 @@ from samefold.distributions.base import Distribution
 from samefold.errors import ImpossibleEvidenceError
 
 CALIBRATION_BINS = 10
-
-
-def accuracy(predicted: Floats, truth: Codes) -> Floats:
-    """Whether the likeliest state is the true one. Tied states share the credit."""
-    tied = predicted >= predicted.max(axis=1, keepdims=True) - 1e-12
-    return _at(tied, truth) / tied.sum(axis=1)
-
-
-def log_loss(predicted: Floats, truth: Codes) -> Floats:
-    """-ln of the true state's probability."""
-    with np.errstate(divide="ignore"):
-        return -np.log(_at(predicted, truth))
-
-
-def brier(predicted: Floats, truth: Codes) -> Floats:
-    """The squared error summed over all states, from 0 to 2."""
-    return (predicted**2).sum(axis=1) - 2 * _at(predicted, truth) + 1
-
-
-CELL_METRICS: dict[str, Callable[[Floats, Codes], Floats]] = {
-    "accuracy": accuracy,
-    "log_loss": log_loss,
-    "brier": brier,
-}
-"""Each maps predictions (cells, states) and true codes (cells,) to one value per cell."""
+CELL_METRICS = "accuracy", "log_loss", "brier"
+"""The modules of `cells`, in the order of their columns."""
 
 
 @dataclass(frozen=True)
@@ -72,9 +50,10 @@ def prediction_totals(
 def totals_of(predictions: Iterable[tuple[Floats, Codes]]) -> PredictionTotals:
     """The totals over batches of predictions (cells, states) and true codes (cells,)."""
     cells, sums = 0, dict.fromkeys(CELL_METRICS, 0.0)
+    metrics = {name: import_module(f"{__package__}.cells.{name}") for name in CELL_METRICS}
     calibration = np.zeros((3, CALIBRATION_BINS))
     for predicted, truth in predictions:
-        values = {name: metric(predicted, truth) for name, metric in CELL_METRICS.items()}
+        values = {name: metric.measure(predicted, truth) for name, metric in metrics.items()}
         cells += len(truth)
         sums = {name: sums[name] + float(values[name].sum()) for name in sums}
         confidence = predicted.max(axis=1)
@@ -102,7 +81,9 @@ def prediction_summary(totals: Sequence[PredictionTotals]) -> dict[str, float]:
     cells, bins = sum(part.cells for part in totals), reliability(totals)
     if not cells:
         return {}
-    means = {name: sum(part.sums[name] for part in totals) / cells for name in totals[0].sums}
+    # A run that was resumed under a later release has some metrics on only some folds.
+    names = [name for name in totals[0].sums if all(name in part.sums for part in totals)]
+    means = {name: sum(part.sums[name] for part in totals) / cells for name in names}
     gaps = (bins["confidence"] - bins["accuracy"]).abs()
     return means | {"calibration_error": float(gaps @ bins["cells"]) / cells}
 
@@ -114,7 +95,3 @@ def _predictions(fitted: Distribution, rows: Dataset, target: Hashable) -> Float
         raise ImpossibleEvidenceError(
             "It gives some held-out rows probability 0, so it cannot predict from them."
         ) from None
-
-
-def _at(table: np.ndarray, codes: Codes) -> np.ndarray:
-    return table[np.arange(len(codes)), codes]

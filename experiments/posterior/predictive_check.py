@@ -36,8 +36,10 @@ class PredictiveCheck:
         )
         excess = self.pairs["observed"] - self.pairs["upper"]
         if (excess > 0).any():
-            words += " The model misses most of the link between {} and {}.".format(
-                *excess.idxmax()
+            (one, other), worst = excess.idxmax(), self.pairs.iloc[excess.argmax()]
+            words += (
+                f" The largest miss is between {one} and {other}: {worst['observed']:.3f} nats in "
+                f"the data, and {worst['median']:.3f} in replicates."
             )
         return words
 

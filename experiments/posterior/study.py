@@ -25,6 +25,7 @@ from samefold.experiments.report.document import (
 )
 from samefold.experiments.report.progress import progress_bar
 from samefold.models import registry
+from samefold.models.spec import parse_spec
 from samefold.posterior.arviz_versions import leave_one_out
 from samefold.posterior.mixture import MixturePosterior
 from samefold.posterior.sampler import MixtureSampler
@@ -40,7 +41,7 @@ class PosteriorStudy(Showable):
         fits: The posteriors given all the rows, by k.
         table: By k: PSIS-LOO and held-out log-likelihood per row, with the diagnostics.
         checks: The posterior predictive check of each.
-        notes: What the reader decided, and why a held-out score is missing if one is.
+        notes: Why a held-out score is missing, if one is.
     """
 
     fits: Mapping[int, MixturePosterior]
@@ -71,7 +72,9 @@ class PosteriorStudy(Showable):
         blocks: list[Block] = [
             Table(table, "Log-likelihood per row, by PSIS-LOO and on held-out folds", "comparison"),
             Picture(
-                partial(plots.comparison, table), "Two standard errors either side.", "comparison"
+                partial(plots.comparison, table),
+                "Bars are two standard errors of the difference from the best.",
+                "comparison",
             ),
             *map(Text, self.notes),
         ]
@@ -133,6 +136,8 @@ def posterior_study(
     dataset, ks = as_dataset(data), sorted(set(ks))
     if not ks or not isinstance(registry.model(model), MixtureSampler):
         raise InputError("This needs at least one k, and native.bayesian_mixture or pymc.mixture.")
+    if "k" in parse_spec(model)[1]:
+        raise InputError("Give the numbers of classes as `ks` (-k), not as a setting of the model.")
     samplers = {str(k): registry.model(model, k=k) for k in ks}
     held_out = compare(
         dataset, samplers, folds=folds, seed=seed, workers=0, progress=progress

@@ -34,10 +34,16 @@ def literal(text: object) -> str:
 
 
 def new_figure(
-    height: float, rows: int = 1, columns: int = 1, **options: Any
+    height: float,
+    rows: int = 1,
+    columns: int = 1,
+    *,
+    width: float = WIDTH,
+    layout: Any = "constrained",
+    **options: Any,
 ) -> tuple[Figure, Any]:
     """A figure and its flat array of plain axes."""
-    figure = Figure(figsize=(options.pop("width", WIDTH), height), layout="constrained")
+    figure = Figure(figsize=(width, height), layout=layout)
     FigureCanvasAgg(figure)
     axes = figure.subplots(rows, columns, squeeze=False, **options).ravel()
     for one in axes:

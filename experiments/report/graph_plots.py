@@ -2,21 +2,21 @@
 
 import textwrap
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
-import networkx as nx
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch
+from matplotlib.path import Path
 
 from samefold.experiments.report.figures import GREY, literal, new_figure
-
-Edge = tuple[Hashable, Hashable]
+from samefold.experiments.report.graph_layout import Edge, Place, layered_layout
 
 MOST_DRAWN_NODES = 120
-_SWEEPS = 12
-_WIDEST_LAYER = 9
+_ROW_HEIGHT, _CLEARANCE = 0.9, 0.2
+_INK = "#4a5868"
 
 
 def draw_graph(
@@ -35,61 +35,69 @@ def draw_graph(
         styles: The colour and line style of each kind.
         layout_edges: Acyclic edges that place the nodes, if not `edges`.
     """
-    layers = _layers(nodes, edges if layout_edges is None else layout_edges)
-    widest = max(map(len, layers))
-    figure, (axes,) = new_figure(0.7 + 0.8 * len(layers), width=max(7.0, 1.25 * widest))
+    labels = {node: textwrap.wrap(str(node), 15, max_lines=3) or [""] for node in nodes}
+    widths = {node: 0.35 + 0.075 * max(map(len, lines)) for node, lines in labels.items()}
+    layout = layered_layout(widths, edges, edges if layout_edges is None else layout_edges)
+    across = [
+        place.x for route in (layout.nodes.values(), *layout.routes.values()) for place in route
+    ]
+    width, rows = max(7.0, np.ptp(across) + 1.6), 1 + max(own.row for own in layout.nodes.values())
+    margin = 0.4 * bool(kinds)
+    figure, (axes,) = new_figure(_ROW_HEIGHT * rows + margin, width=width, layout=None)
+    # One unit is one inch, so that the layout's widths hold.
+    axes.set_position((0, 0, 1, 1))
+    left = (min(across) + max(across) - width) / 2
+    axes.set(xlim=(left, left + width), ylim=(_y(rows - 0.5) - margin, _y(-0.5)))
+    axes.set_axis_off()
     box = {"boxstyle": "round,pad=0.3", "facecolor": "#edf4fb", "edgecolor": "#5b7fa3"}
-    texts: dict[Hashable, Any] = {}
-    for depth, layer in enumerate(layers):
-        for place, node in enumerate(layer):
-            # A slight stagger keeps edges that skip a layer off the nodes between.
-            x = (place + 0.5 + 0.18 * (depth % 3 - 1)) / len(layer)
-            label = "\n".join(map(literal, textwrap.wrap(str(node), 15, max_lines=3)))
-            texts[node] = axes.text(
-                x, -depth, label, ha="center", va="center", fontsize=8, bbox=box
-            )
-    for edge in edges:
-        colour, line = styles[kinds[edge]] if kinds and styles else ("#4a5868", "-")
-        start, end = texts[edge[0]], texts[edge[1]]
-        skipped = abs(start.get_position()[1] - end.get_position()[1]) != 1
+    for node, place in layout.nodes.items():
+        text = "\n".join(map(literal, labels[node]))
+        axes.text(place.x, _y(place.row), text, ha="center", va="center", fontsize=8, bbox=box)
+    for edge, route in layout.routes.items():
+        colour, line = styles[kinds[edge]] if kinds and styles else (_INK, "-")
+        ends = [(widths[node] / 2 - 0.17, 0.035 + 0.065 * len(labels[node])) for node in edge]
         arrow = FancyArrowPatch(
-            start.get_position(),
-            end.get_position(),
-            patchA=start.get_bbox_patch(),
-            patchB=end.get_bbox_patch(),
+            path=_curve(route, *ends),
             arrowstyle="-|>",
-            mutation_scale=11,
-            connectionstyle=f"arc3,rad={0.15 * skipped}",
+            mutation_scale=9,
             color=colour,
             linestyle=line,
-            linewidth=1.0 if colour in (GREY, "#4a5868") else 1.6,
+            linewidth=1.0 if colour in (GREY, _INK) else 1.6,
         )
-        arrow.set_in_layout(False)
-        axes.add_patch(arrow)
-    axes.set(xlim=(-0.03, 1.03), ylim=(0.5 - len(layers), 0.5))
-    axes.set_axis_off()
+        axes.add_artist(arrow)
     if kinds and styles:
         used = {kind: style for kind, style in styles.items() if kind in kinds.values()}
         keys = [Line2D([], [], color=colour, linestyle=line) for colour, line in used.values()]
-        figure.legend(keys, list(used), loc="outside lower center", ncols=len(used), frameon=False)
+        figure.legend(keys, list(used), loc="lower center", ncols=len(used), frameon=False)
     return figure
 
 
-def _layers(nodes: Sequence[Hashable], edges: Sequence[Edge]) -> list[list[Hashable]]:
-    """Nodes by depth, each layer ordered so that neighbours sit near each other."""
-    graph = nx.DiGraph()
-    graph.add_nodes_from(nodes)
-    graph.add_edges_from(edges)
-    depth = {n: d for d, layer in enumerate(nx.topological_generations(graph)) for n in layer}
-    for node in reversed(list(depth)):
-        if graph.out_degree(node) > graph.in_degree(node):
-            depth[node] = min(depth[child] for child in graph.successors(node)) - 1
-    layers = [[n for n in nodes if depth[n] == level] for level in sorted(set(depth.values()))]
-    place = {n: (i + 0.5) / len(layer) for layer in layers for i, n in enumerate(layer)}
-    for sweep in range(_SWEEPS):
-        for layer in layers[:: 1 if sweep % 2 else -1]:
-            pulls = {n: [place[o] for o in nx.all_neighbors(graph, n)] or [1.0] for n in layer}
-            layer.sort(key=lambda node: np.mean(pulls[node]))
-            place |= {node: (i + 0.5) / len(layer) for i, node in enumerate(layer)}
-    folds = [-(-len(layer) // _WIDEST_LAYER) for layer in layers]
-    return [layer[i::n] for layer, n in zip(layers, folds, strict=True) for i in range(n)]
+def _y(row: float) -> float:
+    return -_ROW_HEIGHT * row
+
+
+def _curve(route: list[Place], start: tuple[float, float], end: tuple[float, float]) -> Path:
+    """From box to box, given their half sizes. It moves sideways only between the rows."""
+    points, last = [], len(route) - 2
+    for index, (one, other) in enumerate(pairwise(route)):
+        # An edge within a row arches above it.
+        leaving, entering = (
+            (-1, 1) if other.row > one.row else (1, 1 if other.row == one.row else -1)
+        )
+        lean = np.tanh(other.x - one.x)
+        own = start if index == 0 else (0.0, _CLEARANCE)
+        theirs = end if index == last else (0.0, _CLEARANCE)
+        x0, x1 = one.x + lean * own[0], other.x - lean * theirs[0]
+        y0, y1 = _y(one.row), _y(other.row)
+        bend = _ROW_HEIGHT * (0.6 if other.row == one.row else 0.5)
+        points += [
+            (x0, y0 + leaving * own[1]),
+            (x0, y0 + leaving * bend),
+            (x1, y1 + entering * bend),
+            (x1, y1 + entering * theirs[1]),
+        ]
+    codes = [Path.LINETO, *[Path.CURVE4] * 3] * (last + 1)
+    # Matplotlib points an arrowhead along a final quadratic piece.
+    tip, before = points[-1], (points[-1][0], points[-1][1] + entering * 0.07)
+    middle = (tip[0], (tip[1] + before[1]) / 2)
+    return Path([*points[:-1], before, middle, tip], [Path.MOVETO, *codes[1:], *[Path.CURVE3] * 2])

@@ -12,7 +12,7 @@ from samefold.native.fitted import FittedNetwork
 from samefold.native.inference.engine import Engine
 from samefold.networks.network import Network
 from samefold.networks.triangulation import family_scopes
-from samefold.protocol import network_of
+from samefold.protocol import network_of, optional_network
 
 _SAMPLES = 100_000
 
@@ -24,8 +24,8 @@ def kl_divergence(true: Any, fitted: Any, *, seed: int = 0) -> Estimate:
     graphs together are within the limit of exact inference. Otherwise it is a mean over 100,000
     rows drawn from `true`.
     """
-    truth, learned = network_of(true), getattr(fitted, "network", fitted)
-    if isinstance(learned, Network):
+    truth = network_of(true)
+    if (learned := fitted if isinstance(fitted, Network) else optional_network(fitted)) is not None:
         try:
             if learned.schema == truth.schema:
                 return Estimate(_exact(truth, learned), 0.0)

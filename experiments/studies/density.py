@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -114,4 +115,9 @@ def density_study(
 ) -> DensityStudy:
     """`compare` on each dataset or `Split` with the seeds 0, 1, ...; by default, of the ladder."""
     models = [*LADDER[::-1], _WEIGHTED] if models is None else models
-    return DensityStudy(tuple(compare(datasets, models, seed=s, **options) for s in range(seeds)))
+    out = options.pop("out", None)
+    runs = (
+        compare(datasets, models, seed=seed, out=out and Path(out, f"seed-{seed}"), **options)
+        for seed in range(seeds)
+    )
+    return DensityStudy(tuple(runs))

@@ -3,11 +3,13 @@
 import inspect
 from collections.abc import Mapping
 from functools import partial
+from math import prod
 from typing import Any, Literal
 
 import numpy as np
 
-from samefold.data.dataset import Data, as_dataset, encode
+from samefold.data.dataset import Data, as_dataset
+from samefold.data.matching import encode
 from samefold.errors import InputError, suggestion
 from samefold.experiments.tuning.result import Tuning
 from samefold.models import registry
@@ -17,6 +19,8 @@ from samefold.selection.space import RandomSearch, Range, Space, settings_at
 from samefold.selection.strategies import Grid, GridSearch, Strategy
 
 Method = Literal["bayes", "random", "grid"]
+
+_USUAL_BUDGET = 30
 
 USUAL_RANGES: Space = {
     "k": Range(1, 64, log=True),
@@ -36,7 +40,7 @@ def tuned(
     space: Mapping[str, Any] | None = None,
     *,
     method: Method = "bayes",
-    budget: int = 30,
+    budget: int | None = None,
     min_gain: float = 1e-4,
 ) -> Selected[Any]:
     """A model that tunes itself inside whatever rows it is fitted to, for use in `compare`.
@@ -45,7 +49,7 @@ def tuned(
         model: A name, with any fixed settings.
         space: For each setting, a `Range`, or a `Grid` or list of values.
         method: "bayes" needs the `tune` extra; "grid" needs grids only.
-        budget: The most trials.
+        budget: The most trials: by default 30, or all of a grid.
         min_gain: "bayes" stops once it expects to gain fewer nats per row than this.
     """
     name, fixed = parse_spec(model)
@@ -57,13 +61,15 @@ def tuned(
     ranges = {
         key: own if isinstance(own, Range | Grid) else Grid(own) for key, own in space.items()
     }
-    if not ranges or budget < 1:
+    if not ranges or (budget is not None and budget < 1):
         raise InputError(f"Tuning {name} needs at least one setting in `space`, and one trial.")
     build = partial(registry.model, model)
     corners = [settings_at(ranges, np.full(len(ranges), unit)) for unit in np.linspace(0, 1, 9)]
     for corner in corners:
         build(**corner)
-    label = f"{model} (tuned: {method}, {budget} trials, {format_settings(ranges)})"
+    label = (
+        f"{model} (tuned: {method}, {budget or _USUAL_BUDGET} trials, {format_settings(ranges)})"
+    )
     return Selected(label, build, _strategy(method, ranges, budget, min_gain), corners[0])
 
 
@@ -83,16 +89,17 @@ def tune(
     else:
         fitted = learner.fit_validated(train, encode(valid, train.schema), seed=seed)
     name, fixed = parse_spec(model)
-    return Tuning(format_spec(name, fixed | fitted.selection.chosen), fitted.selection, fitted)
+    best = fixed | fitted.selection.chosen | fitted.selection.stopping
+    return Tuning(format_spec(name, best), fitted.selection, fitted)
 
 
-def _strategy(method: str, space: Space, budget: int, min_gain: float) -> Strategy:
+def _strategy(method: str, space: Space, budget: int | None, min_gain: float) -> Strategy:
     if method == "bayes":
         from samefold.adapters.botorch.search import BayesianSearch
 
-        return BayesianSearch(space, budget, min_gain)
+        return BayesianSearch(space, budget or _USUAL_BUDGET, min_gain)
     if method == "random":
-        return RandomSearch(space, budget)
+        return RandomSearch(space, budget or _USUAL_BUDGET)
     if method != "grid":
         raise InputError(
             f"There is no method {method!r}. {suggestion(method, ['bayes', 'random', 'grid'])}"
@@ -100,4 +107,6 @@ def _strategy(method: str, space: Space, budget: int, min_gain: float) -> Strate
     grids = {name: own for name, own in space.items() if isinstance(own, Grid)}
     if len(grids) < len(space):
         raise InputError("Grid search needs a list of values for every setting, not a range.")
+    if (count := prod(len(grid.values) for grid in grids.values())) > (budget or count):
+        raise InputError(f"The grid has {count} combinations, more than the `budget` of {budget}.")
     return GridSearch(grids)

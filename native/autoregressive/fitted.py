@@ -9,7 +9,7 @@ from samefold.distributions.base import Distribution
 from samefold.distributions.enumeration import log_sum_exp
 from samefold.native.autoregressive.passes import LOGIT_BOUND, Weights, new_scratch, score_rows
 from samefold.native.counting.indicators import Layout, Words, pack, row_bits
-from samefold.native.kernels.parallel import over_ranges
+from samefold.parallel import over_ranges
 
 _VALUES_PER_BLOCK = 2**22
 

@@ -12,10 +12,10 @@ from samefold.distributions.base import Distribution
 from samefold.limits import require_cells
 from samefold.models.settings import NonNegativeFloat, PositiveInt
 from samefold.native.autoregressive.training import Recipe, train
-from samefold.native.kernels.parallel import thread_map
 from samefold.native.learners.independent import Independent
 from samefold.native.learners.self_tuning import SelfTuning
 from samefold.native.mixtures.fitted import FittedMixture
+from samefold.parallel import thread_map
 from samefold.selection.strategies import Grid, LadderSearch, Strategy
 
 _Rows = tuple[Dataset, Dataset | None]

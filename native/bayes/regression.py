@@ -12,10 +12,10 @@ _PRECISIONS = np.geomspace(1e-2, 1e5, 29)
 
 @dataclass(frozen=True, eq=False)
 class LinearPosterior:
-    """y ~ Normal(level + (x - centre) · effects, noise), with the noise integrated out.
+    """y ~ Normal(intercept + (x - centre) · effects, noise), with the noise integrated out.
 
     Attributes:
-        level: The posterior mean of y at `centre`.
+        intercept: The posterior mean of y at `centre`.
         centre: The mean of the training inputs.
         effects: The posterior mean of each input's effect.
         covariance: The effects' posterior scale matrix.
@@ -23,7 +23,7 @@ class LinearPosterior:
         rows: The number of training rows.
     """
 
-    level: float
+    intercept: float
     centre: Floats
     effects: Floats
     covariance: Floats
@@ -32,7 +32,7 @@ class LinearPosterior:
 
     def mean(self, inputs: Floats) -> Floats:
         """The expected y of each row."""
-        return self.level + (inputs - self.centre) @ self.effects
+        return self.intercept + (inputs - self.centre) @ self.effects
 
     def half_width(self, inputs: Floats, level: float = 0.95, *, new_row: bool = False) -> Floats:
         """Half the credible interval of the expected y or, with `new_row`, of one observed y."""
@@ -45,10 +45,11 @@ class LinearPosterior:
 def fit_regression(inputs: Floats, values: Floats) -> LinearPosterior:
     """Effects ~ Normal(0, noise / precision), with the precision of greatest marginal likelihood.
 
-    The level has a flat prior, and the noise Jeffreys's.
+    Inputs have shape (rows, inputs) and values (rows,). The intercept has a flat prior, and the
+    noise Jeffreys's.
     """
-    centre, level, freedom = inputs.mean(axis=0), float(values.mean()), len(values) - 1
-    shifted, residuals = inputs - centre, values - level
+    centre, intercept, freedom = inputs.mean(axis=0), float(values.mean()), len(values) - 1
+    shifted, residuals = inputs - centre, values - intercept
     strengths, directions = np.linalg.eigh(shifted.T @ shifted)
     projected = directions.T @ (shifted.T @ residuals)
     totals = strengths.clip(min=0) + _PRECISIONS[:, None]
@@ -56,4 +57,4 @@ def fit_regression(inputs: Floats, values: Floats) -> LinearPosterior:
     best = (np.log(totals / _PRECISIONS[:, None]).sum(axis=1) + freedom * np.log(errors)).argmin()
     inverse, noise = (directions / totals[best]) @ directions.T, errors[best] / freedom
     effects = directions @ (projected / totals[best])
-    return LinearPosterior(level, centre, effects, noise * inverse, noise, len(values))
+    return LinearPosterior(intercept, centre, effects, noise * inverse, noise, len(values))

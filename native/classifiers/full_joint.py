@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
+from typing import ClassVar
 
 import numpy as np
 
@@ -99,12 +100,16 @@ class JointTable(Classifies):
 
     def _most_probable(self, columns: Codes) -> Codes:
         """The best completion is a stored row, or else any cell of the best class."""
-        unseen = np.zeros((len(columns), len(self.class_counts)), dtype=np.int16)
-        unseen[self._position] = np.arange(unseen.shape[1])
+        barred, classes = self.schema.missing_codes[:, None], np.arange(len(self.class_counts))
+        classes = classes[classes != barred[self._position]]
+        unseen = (barred == 0).astype(np.int16).repeat(len(classes), axis=1)
+        unseen[self._position] = classes
         scores, out = self._log_prob(self.rows.columns), columns.copy()
         for row in out.T:
             agrees = (self.rows.columns[row >= 0] == row[row >= 0, None]).all(axis=0)
-            stored = self.rows.columns[:, [np.where(agrees, scores, -np.inf).argmax()]]
+            agrees &= (self.rows.columns[row < 0] != barred[row < 0]).all(axis=0)
+            best = np.flatnonzero(agrees)[np.argsort(-scores[agrees], kind="stable")[:1]]
+            stored = self.rows.columns[:, best]
             candidates = np.where(row[:, None] >= 0, row[:, None], np.hstack([stored, unseen]))
             row[:] = candidates[:, self._log_prob(candidates).argmax()]
         return out
@@ -113,6 +118,8 @@ class JointTable(Classifies):
 @dataclass(frozen=True, kw_only=True)
 class FullJoint(Learner[JointTable]):
     """One table over whole feature vectors per class, with no independence assumed."""
+
+    has_one_optimum: ClassVar[bool] = True
 
     target: Target = None
     alpha: Alpha = 1.0

@@ -29,6 +29,7 @@ class NetworkClassifier(FittedNetwork, Classifies):
 class NaiveBayes(NativeLearner[NetworkClassifier]):
     """Features are independent given the class."""
 
+    has_one_optimum: ClassVar[bool] = True
     fits_unobserved_cells: ClassVar[bool] = True
 
     target: Target = None
@@ -42,6 +43,8 @@ class NaiveBayes(NativeLearner[NetworkClassifier]):
 @dataclass(frozen=True, kw_only=True)
 class Tan(NativeLearner[NetworkClassifier]):
     """Naive Bayes with the tree of greatest mutual information given the class."""
+
+    has_one_optimum: ClassVar[bool] = True
 
     target: Target = None
     alpha: Alpha = 1.0

@@ -12,8 +12,8 @@ from samefold.data.dataset import Dataset
 from samefold.data.schema import Codes, Floats, Ints, Schema
 from samefold.limits import require_cells
 from samefold.native.kernels.jit import inline, kernel
-from samefold.native.kernels.parallel import over_ranges
 from samefold.networks.network import Network, Parents, network_from_cells, table_shapes
+from samefold.parallel import over_ranges
 
 _ROWS_PER_BLOCK = 2048
 _FEWER_CELLS = "Lower `order` or `max_parents`, or use fewer `bins`."

@@ -14,7 +14,7 @@ from samefold.data.schema import Codes, Ints
 from samefold.errors import LimitError
 from samefold.native.kernels.intrinsics import equal_mask, lowest_bit
 from samefold.native.kernels.jit import inline, kernel
-from samefold.native.kernels.parallel import over_ranges
+from samefold.parallel import over_ranges
 
 Words = NDArray[np.uint64]
 

@@ -20,7 +20,7 @@ from samefold.native.counting.indicators import (
 from samefold.native.kernels.elementary import x_log_x
 from samefold.native.kernels.intrinsics import popcount
 from samefold.native.kernels.jit import kernel
-from samefold.native.kernels.parallel import thread_map, threads_for
+from samefold.parallel import thread_map, threads_for
 
 MAX_FEATURES = 10_000
 _WORDS_PER_BLOCK = 512

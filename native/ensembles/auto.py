@@ -1,20 +1,21 @@
 """The stacked ensemble of the native families."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from samefold.data.dataset import Data, Dataset, encode
+from samefold.data.dataset import Data, Dataset
+from samefold.data.matching import encode
 from samefold.data.schema import Floats, Schema
 from samefold.distributions.base import Distribution
 from samefold.errors import LimitError
 from samefold.models.learner import Learner
-from samefold.models.registry import label_of
+from samefold.models.registry import label_of, name_of
 from samefold.models.settings import PositiveFloat, checked_seed
 from samefold.native.autoregressive.learners import LogisticNetwork, NeuralNetwork
+from samefold.native.ensembles.held_out import inner_weights, weights_on
 from samefold.native.learners.base import NativeLearner
 from samefold.native.learners.independent import Independent
 from samefold.native.learners.self_tuning import SelfTuning
@@ -22,7 +23,6 @@ from samefold.native.mixtures.bagged_trees import BaggedTrees
 from samefold.native.mixtures.fitted import FittedMixture
 from samefold.native.mixtures.latent_class import LatentClass
 from samefold.native.mixtures.tree_mixture import TreeMixture
-from samefold.native.mixtures.weighting import stacking_weights
 from samefold.native.search.order_search import OrderSearch
 from samefold.selection.choose import fit_with, inner_splits
 
@@ -67,19 +67,22 @@ class Auto(Learner[FittedMixture]):
         """Fit the members to `data`; `valid` only selects, stops and weights them."""
         train = self._training_rows(data)
         held_out = self._training_rows(encode(valid, train.schema))
-        members = list(self._members(train, held_out, checked_seed(seed)))
-        return _stacked(members, stacking_weights(_scores(members, held_out)), None)
+        members, left_out = self._members(train, held_out, checked_seed(seed))
+        return _stacked(members, weights_on(_parts(members), held_out), None, left_out)
 
     def _fit(self, data: Dataset, seed: int) -> FittedMixture:
         """Choose and weight on inner folds, then fit the members that matter to all the rows."""
-        (train, held_out), *further = inner_splits(data, seed)
-        members = list(self._members(train, held_out, seed))
-        scores = [_scores(members, held_out)]
-        scores += [_scores([own.on(rows) for own in members], valid) for rows, valid in further]
-        return _stacked(members, stacking_weights(np.vstack(scores)), data)
+        splits = inner_splits(data, seed)
+        members, left_out = self._members(*splits[0], seed)
+        weights = inner_weights(
+            _parts(members), lambda rows: _parts(own.on(rows) for own in members), splits
+        )
+        return _stacked(members, weights, data, left_out)
 
-    def _members(self, train: Dataset, valid: Dataset, seed: int) -> Iterator[_Member]:
-        """A family that is past its size limit on this table is left out."""
+    def _members(
+        self, train: Dataset, valid: Dataset, seed: int
+    ) -> tuple[list[_Member], list[str]]:
+        """The fits, and a sentence for each family that is past its size limit on this table."""
 
         def fit(model: Any, own_seed: int = seed) -> _Member:
             fitted = fit_with(model, train, valid, own_seed)
@@ -97,22 +100,28 @@ class Auto(Learner[FittedMixture]):
                 LogisticNetwork(orders=scaled(_LOGISTIC_ORDERS), k=8),
                 NeuralNetwork(orders=scaled(_NEURAL_ORDERS), k=4),
             ]
-        for model in models:
-            with suppress(LimitError):
-                yield fit(model)
-        with suppress(LimitError):
-            yield (trees := fit(TreeMixture()))
-            # Averaging over restarts removes variance, so it can afford twice the trees.
-            larger = replace(trees.model, k=2 * trees.model.k, max_iter=TreeMixture.max_iter)
-            for restart in range(1, scaled(_TREE_RESTARTS * (1 + 2 * self.tractable))):
-                yield fit(larger, seed + restart)
+        members, left_out = [], []
+        for model in [*models, TreeMixture()]:
+            try:
+                members.append(fit(model))
+                if isinstance(model, TreeMixture):
+                    # Averaging over restarts removes variance, so it can afford twice the trees.
+                    chosen = members[-1].model
+                    larger = replace(chosen, k=2 * chosen.k, max_iter=model.max_iter)
+                    for restart in range(1, scaled(_TREE_RESTARTS * (1 + 2 * self.tractable))):
+                        members.append(fit(larger, seed + restart))
+            except LimitError as error:
+                left_out.append(f"Left out {name_of(model)}: {error}")
+        return members, left_out
 
 
-def _scores(members: list[_Member], rows: Dataset) -> Floats:
-    return np.column_stack([part.log_prob(rows) for member in members for part in member.parts])
+def _parts(members: Iterable[_Member]) -> list[Distribution]:
+    return [part for member in members for part in member.parts]
 
 
-def _stacked(members: list[_Member], weights: Floats, refit_to: Dataset | None) -> FittedMixture:
+def _stacked(
+    members: list[_Member], weights: Floats, refit_to: Dataset | None, left_out: list[str]
+) -> FittedMixture:
     """The mixture of the parts whose weight is not negligible."""
     kept, start = [], 0
     for member in members:
@@ -125,4 +134,6 @@ def _stacked(members: list[_Member], weights: Floats, refit_to: Dataset | None) 
                 if weight >= min(_NEGLIGIBLE_WEIGHT, weights.max())
             ]
     shares, parts, labels = zip(*sorted(kept, key=lambda entry: -entry[0]), strict=True)
-    return FittedMixture(np.array(shares) / sum(shares), parts, labels=labels)
+    return FittedMixture(
+        np.array(shares) / sum(shares), parts, labels=labels, warnings=tuple(left_out)
+    )

@@ -5,15 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from samefold.data.dataset import Data, Dataset, as_dataset, encode
+from samefold.data.dataset import Data, Dataset, as_dataset
+from samefold.data.matching import encode
 from samefold.data.schema import Floats, Schema
 from samefold.distributions.foreign import as_distribution
 from samefold.errors import InputError, MissingBackendError, UnsupportedError
 from samefold.models import registry
+from samefold.native.ensembles.held_out import inner_weights, weights_on
 from samefold.native.mixtures.fitted import FittedMixture
-from samefold.native.mixtures.weighting import stacking_weights
 from samefold.protocol import Model, Prepares
 from samefold.selection.choose import fit_with, inner_splits
 
@@ -29,7 +28,7 @@ def stack(fitted: Sequence[Any], valid: Data, labels: Sequence[str] = ()) -> Fit
     if any(schema != schemas[0] for schema in schemas):
         raise InputError("The models have different columns or states; fit them to one Dataset.")
     rows = encode(valid, schemas[0]) if schemas else as_dataset(valid)
-    return _mixture(stacking_weights(_scores(fitted, rows)), fitted, rows.schema, labels)
+    return _mixture(weights_on(fitted, rows), fitted, rows.schema, labels)
 
 
 @dataclass(frozen=True)
@@ -47,21 +46,28 @@ class Stack:
     @property
     def label(self) -> str:
         """Its name in a leaderboard."""
-        return f"stack({'; '.join(map(registry.label_of, self._members()))})"
+        return f"stack({'; '.join(map(registry.label_of, self.wrapped_models))})"
+
+    @property
+    def wrapped_models(self) -> list[Model]:
+        """The models, with names resolved."""
+        return [registry.model(one) if isinstance(one, str) else one for one in self.models]
 
     def prepare(self, schema: Schema) -> None:
         """Do the shared work of every member."""
-        for model in self._members():
+        for model in self.wrapped_models:
             if isinstance(model, Prepares):
                 with suppress(MissingBackendError):
                     model.prepare(schema)
 
     def fit(self, data: Data, *, seed: int = 0) -> FittedMixture:
-        """Learn the weights on an inner split, then fit the members to all of `data`."""
+        """Learn the weights on inner folds, then fit the members to all of `data`."""
         dataset = as_dataset(data)
-        train, held_out = inner_splits(dataset, seed)[0]
-        models, inner = self._fit_members(self._members(), train, None, seed)
-        weights = stacking_weights(_scores(inner, held_out))
+        splits = inner_splits(dataset, seed)
+        models, first = self._fit_members(self.wrapped_models, splits[0][0], None, seed)
+        weights = inner_weights(
+            first, lambda rows: [m.fit(rows, seed=seed) for m in models], splits
+        )
         fitted = [model.fit(dataset, seed=seed) for model in models]
         return _mixture(weights, fitted, dataset.schema, list(map(registry.label_of, models)))
 
@@ -69,11 +75,8 @@ class Stack:
         """Fit the members to `data`, and the weights to `valid`."""
         dataset = as_dataset(data)
         held_out = encode(valid, dataset.schema)
-        models, fitted = self._fit_members(self._members(), dataset, held_out, seed)
+        models, fitted = self._fit_members(self.wrapped_models, dataset, held_out, seed)
         return stack(fitted, held_out, list(map(registry.label_of, models)))
-
-    def _members(self) -> list[Model]:
-        return [registry.model(one) if isinstance(one, str) else one for one in self.models]
 
     def _fit_members(
         self, models: list[Model], train: Dataset, valid: Dataset | None, seed: int
@@ -86,10 +89,6 @@ class Stack:
         if not kept:
             raise UnsupportedError("No member of the stack can take this data.")
         return kept, fitted
-
-
-def _scores(fitted: Sequence[Any], rows: Dataset) -> Floats:
-    return np.column_stack([own.log_prob(rows) for own in fitted]).astype(np.float64)
 
 
 def _mixture(

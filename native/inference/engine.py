@@ -5,16 +5,17 @@ from math import prod
 
 import numpy as np
 
-from samefold.data.schema import Codes, Floats
+from samefold.data.schema import Codes, Floats, Ints
 from samefold.native.counting.families import flat_tables
 from samefold.native.inference.passes import Buffers, collect, decode, distribute
 from samefold.native.inference.plan import bucket_products, build_plan, table_sums
-from samefold.native.kernels.parallel import over_ranges
 from samefold.networks.network import Network
 from samefold.networks.triangulation import Scopes, family_scopes
+from samefold.parallel import over_ranges
 
 _MOST_LANES = 128
 _CELLS_PER_BLOCK = 2**21
+_SUM = np.empty(0, dtype=np.int64)
 
 AfterCollect = Callable[[Buffers, Codes, int], object]
 
@@ -38,7 +39,7 @@ class Engine:
         self._products = bucket_products(self._plan, cells, self._first_cell)
 
     def log_evidence(self, columns: Codes) -> Floats:
-        """The log-probability of each row's observed cells."""
+        """The log-probability in nats of each row's observed cells, shape (rows,)."""
         return self._run(columns, None)
 
     def posteriors(self, columns: Codes) -> tuple[Floats, Floats]:
@@ -50,7 +51,7 @@ class Engine:
         )
 
     def expected_counts(self, columns: Codes, weights: Floats) -> tuple[Floats, Floats]:
-        """The expected count of every table cell, end to end, and `log_evidence`."""
+        """Every table cell's expected count over weighted rows, end to end, and `log_evidence`."""
         totals = np.zeros(len(self._products))
 
         def add(buffers: Buffers, rows: Codes, at: int) -> None:
@@ -61,16 +62,24 @@ class Engine:
         log_evidence = self._run(columns, add, threaded=False)
         return table_sums(self._plan, totals, self._first_cell), log_evidence
 
-    def complete(self, columns: Codes, rng: np.random.Generator | None) -> Codes:
-        """Each row completed at random, or with no `rng` by its most probable values."""
+    def most_probable(self, columns: Codes, barred: Ints) -> Codes:
+        """Each row's best completion. `barred` is a state per column not to take, or -1."""
+        return self._complete(columns, lambda rows: np.empty((0, 0)), barred, threaded=True)
+
+    def draw_rest(self, columns: Codes, rng: np.random.Generator) -> Codes:
+        """Each row completed at random."""
+        return self._complete(columns, lambda rows: rng.random(rows.shape), _SUM, threaded=False)
+
+    def _complete(
+        self, columns: Codes, uniforms: Callable[[Codes], Floats], barred: Ints, *, threaded: bool
+    ) -> Codes:
         out = np.empty_like(columns)
 
         def fill(buffers: Buffers, rows: Codes, at: int) -> None:
-            uniforms = np.empty((0, 0)) if rng is None else rng.random(rows.shape)
-            decode(self._plan, buffers, uniforms, rows)
+            decode(self._plan, buffers, uniforms(rows), rows)
             out[:, at : at + rows.shape[1]] = rows
 
-        self._run(columns, fill, maximise=rng is None, threaded=rng is None)
+        self._run(columns, fill, barred=barred, threaded=threaded)
         return out
 
     def _run(
@@ -78,7 +87,7 @@ class Engine:
         columns: Codes,
         then: AfterCollect | None,
         *,
-        maximise: bool = False,
+        barred: Ints = _SUM,
         threaded: bool = True,
     ) -> Floats:
         plan, out = self._plan, np.empty(columns.shape[1])
@@ -89,7 +98,7 @@ class Engine:
             buffers = Buffers(*(np.empty((height, lanes)) for height in heights))
             for at in range(start, stop, lanes):
                 rows = columns[:, at : min(at + lanes, stop)].copy()
-                collect(plan, self._products, rows, maximise, buffers, out[at:])
+                collect(plan, self._products, rows, barred, buffers, out[at:])
                 if then is not None:
                     then(buffers, rows, at)
 

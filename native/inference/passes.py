@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from samefold.data.schema import Codes, Floats
+from samefold.data.schema import Codes, Floats, Ints
 from samefold.native.inference.plan import Plan
 from samefold.native.kernels.elementary import log
 from samefold.native.kernels.jit import inline, kernel
@@ -23,10 +23,13 @@ class Buffers(NamedTuple):
 
 @kernel
 def collect(
-    plan: Plan, products: Floats, rows: Codes, maximise: bool, buffers: Buffers, out: Floats
+    plan: Plan, products: Floats, rows: Codes, barred: Ints, buffers: Buffers, out: Floats
 ) -> None:
-    """Sum or maximise every column out, leaving in `out` the log of the result for each row."""
-    lanes = rows.shape[1]
+    """Sum every column out, leaving in `out` the log of the result for each row.
+
+    Given a `barred` state per column, or -1 for none, it maximises over the other states instead.
+    """
+    lanes, maximise = rows.shape[1], len(barred) > 0
     for lane in range(lanes):
         out[lane] = 0.0
     for bucket in range(len(plan.sizes)):
@@ -36,8 +39,10 @@ def collect(
         for start in range(0, len(table), states):
             for state in range(states):
                 value, line = products[first + start + state], table[start + state]
+                is_open = not (maximise and state == barred[column])
                 for lane in range(lanes):
-                    line[lane] = value if (codes[lane] == state) | (codes[lane] < 0) else 0.0
+                    fits = (codes[lane] == state) | ((codes[lane] < 0) & is_open)
+                    line[lane] = value if fits else 0.0
         for count in range(plan.first_sender[bucket + 1] - plan.first_sender[bucket]):
             sender = plan.senders[plan.first_sender[bucket] + count]
             positions = plan.maps[plan.first_map[sender] :]

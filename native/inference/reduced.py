@@ -33,7 +33,8 @@ def most_probable(network: Network, columns: Codes) -> Codes:
     for row in out.T:
         engine, hidden, _ = _reduce(network, row.tolist(), range(len(row)))
         if engine:
-            row[hidden] = engine.complete(_blank(hidden), None)[:, 0]
+            barred = network.schema.missing_codes[hidden]
+            row[hidden] = engine.most_probable(_blank(hidden), barred)[:, 0]
     return out
 
 

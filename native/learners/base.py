@@ -24,3 +24,10 @@ class NativeLearner(Learner[FittedT]):
     def _rehearsal(self) -> Self:
         """A cheap model that runs the same kernels and names no column."""
         return type(self)()
+
+
+def prepare_inference() -> None:
+    """Load the kernels that a table with unobserved cells needs besides."""
+    from samefold.native.learners.fixed_graph import fit_graph
+
+    fit_graph(Dataset(Schema.from_states({0: (0, 1)}), np.array([[0, -1]], np.int16)), ((),), 1.0)

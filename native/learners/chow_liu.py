@@ -1,6 +1,7 @@
 """The tree of greatest likelihood (Chow and Liu, 1968)."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -24,6 +25,8 @@ _TIE = 1e-13
 @dataclass(frozen=True, kw_only=True)
 class ChowLiu(NativeLearner[FittedNetwork]):
     """The spanning tree of greatest mutual information, rooted at the first column."""
+
+    has_one_optimum: ClassVar[bool] = True
 
     alpha: Alpha = 1.0
 

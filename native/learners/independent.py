@@ -15,6 +15,7 @@ from samefold.networks.network import chain_parents
 class Independent(NativeLearner[FittedNetwork]):
     """Every column on its own."""
 
+    has_one_optimum: ClassVar[bool] = True
     fits_unobserved_cells: ClassVar[bool] = True
 
     alpha: Alpha = 1.0

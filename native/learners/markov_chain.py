@@ -19,6 +19,7 @@ from samefold.networks.network import chain_parents
 class MarkovChain(NativeLearner[FittedNetwork]):
     """Each column given the few before it; on sequences, one table serves every position."""
 
+    has_one_optimum: ClassVar[bool] = True
     fits_unobserved_cells: ClassVar[bool] = True
 
     order: Order = 1

@@ -1,10 +1,12 @@
 """The base of native models that choose their own open settings."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Self, TypeVar
 
-from samefold.data.dataset import Data, Dataset, encode
+from samefold.data.dataset import Data, Dataset, as_dataset
+from samefold.data.matching import encode
 from samefold.models.settings import checked_seed
 from samefold.native.learners.base import NativeLearner
 from samefold.native.mixtures.fitted import FittedMixture
@@ -51,6 +53,10 @@ class SelfTuning(NativeLearner[FittedMixture], Generic[Packed]):
                 self._pack(train, held_out), seed
             )
         return with_selection(fitted, selection)
+
+    def stopping_settings(self, data: Data, fits: Sequence[FittedMixture]) -> dict[str, Any]:
+        """See `StopsEarly`. With settings still open, a fit finds its own place to stop."""
+        return {} if self._strategy(as_dataset(data)) else self._stopping(list(fits))
 
     def frozen(self, fitted: FittedMixture) -> Self:
         """The model that repeats a validated fit's choices with no validation rows."""

@@ -6,7 +6,7 @@ from samefold.data.schema import Codes, Floats, Ints
 from samefold.data.sequences import Sequences
 from samefold.distributions.chain import SequenceChain, chain_shape
 from samefold.native.kernels.jit import kernel
-from samefold.native.kernels.parallel import over_ranges
+from samefold.parallel import over_ranges
 
 
 class NativeChain(SequenceChain):

@@ -12,11 +12,11 @@ from samefold.errors import UnsupportedError
 from samefold.limits import require_cells
 from samefold.models.settings import NonNegativeInt
 from samefold.models.shared_settings import Alpha
-from samefold.native.kernels.parallel import thread_map
 from samefold.native.mixtures.base import MixtureLearner, Rows
 from samefold.native.mixtures.fitted import FittedMixture
 from samefold.native.mixtures.trees import Tree, Trees
 from samefold.native.mixtures.weighting import stacking_weights
+from samefold.parallel import thread_map
 from samefold.selection.choose import inner_splits
 from samefold.selection.strategies import Grid, GridSearch, Strategy
 

@@ -7,9 +7,9 @@ from samefold.data.schema import Floats, Ints, Schema
 from samefold.native.counting.indicators import Words, set_positions
 from samefold.native.kernels.intrinsics import LANES, exchange_lines
 from samefold.native.kernels.jit import kernel
-from samefold.native.kernels.parallel import over_ranges, thread_map
 from samefold.native.mixtures.em import column_sums, expect
 from samefold.native.mixtures.rows import SparseRows
+from samefold.parallel import over_ranges, thread_map
 
 LOG_OF_ZERO = -700.0
 """Stands for ln 0 within EM, where scores are differences from the reference states."""

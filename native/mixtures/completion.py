@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from samefold.data.schema import Codes, Floats, Ints
+from samefold.data.schema import Codes, Floats, Ints, Schema
 from samefold.distributions.base import Distribution
 from samefold.distributions.enumeration import log_sum_exp
 from samefold.errors import InferenceLimitError
@@ -51,18 +51,20 @@ def most_probable(
                 branches[:, is_open],
                 owners[is_open],
                 dissent.argmax(axis=0)[is_open],
-                mixture.schema.cardinalities,
+                mixture.schema,
             )
     return best
 
 
-def _split(branches: Codes, owners: Ints, columns: Ints, sizes: Ints) -> tuple[Codes, Ints]:
-    """One branch per state of each branch's chosen column."""
-    counts = sizes[columns]
+def _split(branches: Codes, owners: Ints, columns: Ints, schema: Schema) -> tuple[Codes, Ints]:
+    """One branch per state, other than "?", of each branch's chosen column."""
+    counts = schema.cardinalities[columns]
     if counts.sum() > MAX_OPEN_BRANCHES:
         raise InferenceLimitError(
             f"The exact completion under this mixture needs over {MAX_OPEN_BRANCHES:,} branches."
         )
     children, places = branches.repeat(counts, axis=1), np.arange(counts.sum())
-    children[columns.repeat(counts), places] = places - (counts.cumsum() - counts).repeat(counts)
-    return children, owners.repeat(counts)
+    states = places - (counts.cumsum() - counts).repeat(counts)
+    children[columns.repeat(counts), places] = states
+    real = states != schema.missing_codes[columns].repeat(counts)
+    return children[:, real], owners.repeat(counts)[real]

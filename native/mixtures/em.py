@@ -1,6 +1,6 @@
 """The one EM loop. A family supplies the components' M-step and their scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from samefold.data.schema import Floats
 from samefold.native.kernels.elementary import exp, log
 from samefold.native.kernels.jit import vector_kernel
-from samefold.native.kernels.parallel import over_ranges
+from samefold.parallel import over_ranges
 
 Parameters = TypeVar("Parameters")
 
@@ -68,7 +68,7 @@ def run_em(
     """
     trace: list[float] = []
     reseeds_left, converged = shares.shape[1] * schedule.reseed, False
-    best: tuple[float, int, Floats, Parameters] | None = None
+    best: Run[Parameters] | None = None
     while len(trace) < schedule.max_iter and not converged:
         parameters, masses = family.maximise(shares), column_sums(shares)
         weights = masses / masses.sum()
@@ -80,15 +80,15 @@ def run_em(
             score = _mean(
                 expect(family.scores(parameters, valid), weights, valid.counts), valid.counts
             )
-        if best is None or valid is None or score > best[0]:
-            best = score, len(trace), weights, parameters
+        if best is None or valid is None or score > best.score:
+            best = Run(weights, parameters, tuple(trace), score, converged=False)
         settled = len(trace) > 1 and abs(trace[-1] - trace[-2]) < schedule.tol
-        converged = settled or len(trace) - best[1] >= _PATIENCE
+        converged = settled or len(trace) - len(best.trace) >= _PATIENCE
         for empty in np.flatnonzero(masses < _EMPTY_ROWS)[:reseeds_left]:
             _reseed(shares, totals, empty)
             reseeds_left, converged = reseeds_left - 1, False
     assert best is not None
-    return Run(best[2], best[3], tuple(trace[: best[1]]), best[0], converged)
+    return replace(best, converged=converged)
 
 
 def expect(scores: Floats, weights: Floats, counts: Floats) -> Floats:

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from samefold.data.dataset import Data, encode
+from samefold.data.dataset import Data
+from samefold.data.matching import encode
 from samefold.data.schema import Codes, Floats, Schema
 from samefold.distributions.base import Distribution
 from samefold.distributions.enumeration import log_sum_exp
 from samefold.distributions.evidence import require_possible
-from samefold.native.kernels.parallel import thread_map
 from samefold.native.mixtures.completion import most_probable
+from samefold.parallel import thread_map
 
 _SCORES_PER_BLOCK = 2**22
 
@@ -26,6 +27,7 @@ class FittedMixture(Distribution):
         trace: If fitted by EM, the mean training log-likelihood after each step.
         converged: Whether EM stopped of itself rather than at its step limit.
         labels: A name for each component, where they are models of their own.
+        warnings: Why any model that was meant to be a component is not.
     """
 
     weights: Floats
@@ -33,6 +35,7 @@ class FittedMixture(Distribution):
     trace: tuple[float, ...] = field(default=(), kw_only=True)
     converged: bool = field(default=True, kw_only=True)
     labels: tuple[str, ...] = field(default=(), kw_only=True)
+    warnings: tuple[str, ...] = field(default=(), kw_only=True)
 
     def __repr__(self) -> str:
         named = "".join(
@@ -49,6 +52,10 @@ class FittedMixture(Distribution):
         """The number of free parameters."""
         own = sum(getattr(component, "n_parameters", 0) for component in self.components)
         return own + len(self.weights) - 1
+
+    @property
+    def sums_by_enumeration(self) -> bool:
+        return any(component.sums_by_enumeration for component in self.components)
 
     def responsibilities(self, data: Data) -> pd.DataFrame:
         """P(component | row), shape (rows, k)."""

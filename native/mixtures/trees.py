@@ -16,11 +16,11 @@ from samefold.native.counting.indicators import Layout, Words, set_positions
 from samefold.native.counting.pairs import add_pair_counts, empty_pair_counts, mutual_information
 from samefold.native.fitted import FittedNetwork
 from samefold.native.kernels.jit import inline, kernel
-from samefold.native.kernels.parallel import over_ranges, thread_map
 from samefold.native.learners.chow_liu import ROOT, spanning_tree, tree_parents
 from samefold.native.mixtures.classes import LOG_OF_ZERO
 from samefold.native.mixtures.rows import SparseRows
 from samefold.networks.network import network_from_cells
+from samefold.parallel import over_ranges, thread_map
 
 
 class Tree(NamedTuple):

@@ -28,7 +28,8 @@ class _Fixed:
 def stacking_weights(scores: Floats, counts: Floats | None = None) -> Floats:
     """The weights of greatest likelihood, by EM, given log P(row | component) as (rows, k).
 
-    One further row is shared equally, so that no weight is 0 and no component's support is lost.
+    `counts` says how often each row occurs. One further row is shared equally, so that no
+    weight is 0 and no component's support is lost.
     """
     counts = np.ones(len(scores)) if counts is None else counts
     rows, k = _Scored(np.ascontiguousarray(np.maximum(scores, -1e200)), counts), scores.shape[1]

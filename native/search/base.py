@@ -9,15 +9,14 @@ import numpy as np
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Ints, Schema
 from samefold.models.shared_settings import Alpha, ColumnName, Ess, MaxParents, Score
-from samefold.native.counting.indicators import Indicators, layout_of, pack, row_bits
+from samefold.native.counting.indicators import Indicators, layout_of, pack
 from samefold.native.fitted import FittedNetwork
 from samefold.native.learners.base import NativeLearner
 from samefold.native.learners.fixed_graph import fit_graph
-from samefold.native.search.cells import Table
+from samefold.native.search.cells import new_table
 from samefold.native.search.constraints import build_constraints
 from samefold.native.search.graph import ParentSets, parent_sets
-from samefold.native.search.neighbours import Problem
-from samefold.native.search.scores import criterion
+from samefold.native.search.neighbours import Problem, new_problem
 
 _Edges = tuple[tuple[ColumnName, ColumnName], ...]
 
@@ -47,12 +46,9 @@ class ScoreSearch(NativeLearner[FittedNetwork]):
         constraints = build_constraints(
             schema, self.required, self.forbidden, self.tiers, self.max_parents
         )
-        indicators = _reordered(indicators, order)
-        table = Table(data.columns, order, indicators, row_bits(indicators))
-        constants = criterion(self.score, self.ess, len(data), int(schema.cardinalities.max()))
-        start = parent_sets(constraints.required, constraints)
-        found = self._search(Problem(table, constants, constraints), start, seed)
-
+        table = new_table(data.columns, order, _reordered(indicators, order))
+        problem = new_problem(table, self.score, self.ess, constraints)
+        found = self._search(problem, parent_sets(constraints.required, constraints), seed)
         parents: list[tuple[int, ...]] = [()] * len(order)
         for child, own, count in zip(
             order, order[found.parents].tolist(), found.counts, strict=True

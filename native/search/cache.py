@@ -1,7 +1,7 @@
 """The score cache that every search shares.
 
 An entry holds a family's whole neighbourhood, as `score_neighbours` gives it. Entries depend on
-the family alone, so eviction and threads change the time of a search, never its result.
+the family alone, so eviction and threads never change a score.
 """
 
 from collections.abc import Sequence
@@ -12,8 +12,8 @@ import numpy as np
 from samefold.data.schema import Floats, Ints
 from samefold.native.counting.indicators import Words
 from samefold.native.kernels.jit import inline, kernel
-from samefold.native.kernels.parallel import thread_map, threads_for
 from samefold.native.search.neighbours import Problem, Workspace, empty_workspace, score_neighbours
+from samefold.parallel import thread_map, threads_for
 
 CACHE_BYTES = 2**28
 ABSENT = -1

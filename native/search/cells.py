@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samefold.data.schema import Codes, Ints
-from samefold.native.counting.indicators import Indicators, Words, line_of, set_positions
+from samefold.native.counting.indicators import Indicators, Words, line_of, row_bits, set_positions
 from samefold.native.kernels.intrinsics import add_bit_counts, popcount
 from samefold.native.kernels.jit import kernel
 
@@ -28,6 +28,11 @@ class Table(NamedTuple):
     order: Ints
     indicators: Indicators
     row_bits: Words
+
+
+def new_table(columns: Codes, order: Ints, indicators: Indicators) -> Table:
+    """The table whose `indicators` list the columns in this order."""
+    return Table(columns, order, indicators, row_bits(indicators))
 
 
 class Partition(NamedTuple):

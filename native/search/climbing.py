@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from samefold.data.schema import Floats, Ints
 from samefold.native.kernels.jit import kernel
-from samefold.native.kernels.parallel import WORK_PER_THREAD
 from samefold.native.search.cache import ABSENT, Scorer, find, pass_cost, prefetch, slot_of
 from samefold.native.search.graph import (
     Graph,
@@ -20,6 +19,7 @@ from samefold.native.search.graph import (
     toggle_edge,
 )
 from samefold.native.search.neighbours import Problem
+from samefold.parallel import WORK_PER_THREAD
 from samefold.threads import thread_count
 
 _NONE = -1

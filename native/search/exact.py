@@ -1,6 +1,7 @@
 """The best network, by dynamic programming over subsets (Silander and Myllymäki, 2006)."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,13 +11,13 @@ from samefold.data.schema import Floats, Ints
 from samefold.errors import LimitError
 from samefold.native.fitted import FittedNetwork
 from samefold.native.kernels.jit import int64, kernel
-from samefold.native.kernels.parallel import thread_map
 from samefold.native.search.base import ScoreSearch
 from samefold.native.search.cells import MAX_FAMILY_CELLS
 from samefold.native.search.climbing import tolerance
 from samefold.native.search.graph import ParentSets, parent_sets
 from samefold.native.search.neighbours import Problem
 from samefold.native.search.subsets import subset_cells, subset_terms
+from samefold.parallel import thread_map
 
 MAX_EXACT_COLUMNS = 22
 MAX_EXACT_WORK = 3e10
@@ -26,6 +27,8 @@ _REMEDY = "Choose fewer with the `columns` setting, or use native.order_search."
 @dataclass(frozen=True, kw_only=True)
 class Exact(ScoreSearch):
     """The graph of highest score, for up to 22 columns."""
+
+    has_one_optimum: ClassVar[bool] = True
 
     def _fit(self, data: Dataset, seed: int) -> FittedNetwork:
         if (varying := int((data.schema.cardinalities > 1).sum())) > MAX_EXACT_COLUMNS:

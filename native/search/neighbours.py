@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samefold.data.schema import Floats, Ints
+from samefold.models.shared_settings import ScoreName
 from samefold.native.counting.indicators import fill_references
 from samefold.native.kernels.jit import int64, kernel
 from samefold.native.search.cells import (
@@ -23,6 +24,7 @@ from samefold.native.search.scores import (
     K2,
     Criterion,
     cell_term,
+    criterion_of,
     margin_term,
     table_score,
 )
@@ -36,6 +38,12 @@ class Problem(NamedTuple):
     table: Table
     criterion: Criterion
     constraints: Constraints
+
+
+def new_problem(table: Table, score: ScoreName, ess: float, constraints: Constraints) -> Problem:
+    """The problem of a named score."""
+    most_states = int(table.indicators.layout.cardinalities.max())
+    return Problem(table, criterion_of(score, ess, table.indicators.rows, most_states), constraints)
 
 
 class Workspace(NamedTuple):

@@ -6,13 +6,13 @@ from typing import Annotated
 import numpy as np
 
 from samefold.models.settings import PositiveFloat
-from samefold.native.kernels.parallel import thread_map
 from samefold.native.search.base import ScoreSearch
 from samefold.native.search.cache import new_scorer, pass_cost
 from samefold.native.search.climbing import Found, best_of, climb, tolerance
 from samefold.native.search.graph import ParentSets, copy_of, topological_order
 from samefold.native.search.neighbours import Problem
 from samefold.native.search.ordering import new_ordering, sweep
+from samefold.parallel import thread_map
 
 _CHAINS = 2
 _SWEEPS_PER_ROUND = 10

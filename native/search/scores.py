@@ -32,7 +32,7 @@ class Criterion(NamedTuple):
     lookup: Floats
 
 
-def criterion(score: ScoreName, ess: float, rows: int, most_states: int) -> Criterion:
+def criterion_of(score: ScoreName, ess: float, rows: int, most_states: int) -> Criterion:
     """The constants of a named score for a table of this size."""
     counts = np.arange(rows + most_states + 1, dtype=np.float64)
     logs = np.log(np.maximum(counts, 1))

@@ -7,22 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from samefold.data.dataset import Data, Dataset, encode
+from samefold.data.dataset import Data, Dataset
+from samefold.data.matching import encode
 from samefold.errors import LimitError, UnsupportedError
 from samefold.models.settings import Settings
 from samefold.models.shared_settings import Ess, Score, ScoreName
-from samefold.native.counting.indicators import pack, row_bits
+from samefold.native.counting.indicators import pack
 from samefold.native.search.cache import new_scorer, slot_of
-from samefold.native.search.cells import MAX_FAMILY_CELLS, Table
+from samefold.native.search.cells import MAX_FAMILY_CELLS, new_table
 from samefold.native.search.constraints import build_constraints
-from samefold.native.search.neighbours import Problem
-from samefold.native.search.scores import criterion
-from samefold.networks.network import Network
+from samefold.native.search.neighbours import new_problem
+from samefold.protocol import network_of
 
 
 def network_score(model: Any, data: Data, score: ScoreName = "bic", ess: float = 10.0) -> float:
     """The structure score in nats of a network's graph, or a fitted model's, on complete rows."""
-    network: Network = getattr(model, "network", model)
+    network = network_of(model)
     scorer = family_scorer(encode(data, network.schema), score, ess)
     return sum(scorer(child, own) for child, own in enumerate(network.parents))
 
@@ -35,11 +35,9 @@ def family_scorer(
     if not data.is_complete:
         raise UnsupportedError("Structure scores need every cell observed.")
     sizes, indicators = data.schema.cardinalities, pack(data.columns, data.schema.cardinalities)
-    table = Table(data.columns, np.arange(len(sizes)), indicators, row_bits(indicators))
-    constants = criterion(checked.score, checked.ess, len(data), int(sizes.max()))
-    scorer = new_scorer(
-        Problem(table, constants, build_constraints(data.schema, (), (), (), None)), 8
-    )
+    table = new_table(data.columns, np.arange(len(sizes)), indicators)
+    free = build_constraints(data.schema, (), (), (), None)
+    scorer = new_scorer(new_problem(table, checked.score, checked.ess, free), 8)
 
     def family(child: int, parents: tuple[int, ...]) -> float:
         varying = np.array(

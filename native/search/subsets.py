@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from samefold.data.schema import Floats, Ints
 from samefold.native.counting.indicators import Words
 from samefold.native.kernels.jit import inline, kernel
-from samefold.native.kernels.parallel import thread_map
 from samefold.native.search.scores import K2, Criterion, cell_term, margin_term
+from samefold.parallel import thread_map
 
 _SPLIT_COLUMNS = 4
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from samefold.models.settings import NonNegativeInt
 from samefold.models.shared_settings import Patience, Tenure
-from samefold.native.kernels.parallel import thread_map
 from samefold.native.search.base import ScoreSearch
 from samefold.native.search.cache import new_scorer, pass_cost
 from samefold.native.search.climbing import Found, best_of, climb
 from samefold.native.search.graph import ParentSets, edge_matrix, parent_sets
 from samefold.native.search.neighbours import Problem
+from samefold.parallel import thread_map
 
 _CHAINS = 2
 _SHARE_OF_NODES_CUT = 0.1

@@ -11,6 +11,7 @@ import samefold as sf
 from samefold.adapters.network import LibraryNetwork
 from samefold.adapters.pyagrum.bridge import node_name
 from samefold.data.distinct import one_hot
+from samefold.data.matching import stacked
 from samefold.experiments.bench.inputs import SHAPES, Inputs, generated
 from samefold.experiments.bench.race import Race, close
 from samefold.native.fitted import FittedNetwork
@@ -72,7 +73,7 @@ def _against_pyagrum(label: str, fitted: FittedNetwork) -> Iterator[Race]:
 
 def _same_margins(ours: pd.DataFrame, theirs: Any) -> tuple[bool, str]:
     first = sf.Dataset.from_frame(ours.iloc[:20_000])
-    both = sf.Dataset.concat(
+    both = stacked(
         [
             first,
             sf.Dataset.from_frame(theirs.iloc[:20_000].rename(columns={str(n): n for n in ours})),

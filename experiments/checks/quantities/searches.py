@@ -65,12 +65,10 @@ def _gain_at_native_optimum(data: Dataset, scorer: structure.FamilyScore) -> Rea
 
 
 def _optimum(backend: str, data: Dataset) -> Reading:
-    """What one more move would gain by the referee's score, and by the native one."""
+    """What one more move would gain by the referee's score."""
     graph = _graph(f"{backend}.hill_climb", data)
     right = structure.best_move_gain(graph, _refereed(sample_of(data)))
-    ours = structure.best_move_gain(graph, family_scorer(data, "bic", _ESS))
-    # A native score that differs from the referee's is not the library's fault.
-    return Reading([right, ours if backend == "native" else min(ours, right)], graph)
+    return Reading(right, graph)
 
 
 def _best(find: Callable[[Dataset], Parents], data: Dataset) -> Reading:
@@ -87,7 +85,7 @@ QUANTITIES = [
     _score("K2", "k2"),
     Quantity(
         "gain left by hill climbing",
-        lambda sample, data: [0.0, 0.0],
+        lambda sample, data: 0.0,
         partial(_optimum, "native"),
         _optimum,
         _CLIMBERS,

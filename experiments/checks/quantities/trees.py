@@ -34,6 +34,11 @@ def _weight(data: Dataset, nodes: int, edges: _Edges) -> Reading:
     return Reading([weight, nodes], _skeleton(edges))
 
 
+def _native_weight(data: Dataset) -> Reading:
+    fitted, edges = _native_tree(data)
+    return _weight(data, len(fitted.network.nodes), edges)
+
+
 def _library_weight(library: str, data: Dataset) -> Reading:
     nodes, edges = probes(library).tree(data)
     return _weight(data, len(nodes), edges)
@@ -75,7 +80,7 @@ QUANTITIES = [
     _tree_quantity(
         "Chow-Liu weight and nodes",
         lambda sample, _: [sample.best_tree_weight(), len(sample.sizes)],
-        lambda data: _weight(data, len(data.schema), _native_tree(data)[1]),
+        _native_weight,
         _library_weight,
     ),
     _tree_quantity(

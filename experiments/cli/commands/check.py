@@ -45,7 +45,7 @@ def command(
     \b
     Examples:
       samefold check votes.csv
-      samefold check -m my_module:MyTree --against native.chow_liu
+      samefold check -m my_module:MyChain --against native.markov_chain
     """
     from samefold.errors import InputError
     from samefold.experiments.checks.conformance import check_model
@@ -59,7 +59,7 @@ def command(
     data = read_input(file, take_reading_options(reading)) if file else None
     claim_folder(out)
     if models:
-        finish(check_model(models, against=against, data=data), as_json, out)
+        finish(check_model(models, against=against, data=data, seed=seed), as_json, out)
         return
     result = check(data, libraries=libraries or None, quantities=quantities or None, seed=seed)
     if out is None and result.disagreements:

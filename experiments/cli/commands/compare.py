@@ -49,7 +49,7 @@ def command(
     """Rank models by held-out log-likelihood on identical folds.
 
     FILE is a table, item sets or sequences; - reads standard input. Without -m, a set of models
-    from every backend runs.
+    from every backend runs. -m LABEL=SPEC names a model's row.
 
     \b
     Examples:
@@ -59,9 +59,9 @@ def command(
     """
     from samefold.experiments.cli.inputs import read_input, take_reading_options
     from samefold.experiments.harness.compare import compare
-    from samefold.models.registry import model
+    from samefold.experiments.harness.entries import make_entries
 
-    built = list(map(model, models)) or None
+    built = {entry.label: entry.model for entry in make_entries(models)} if models else None
     data = read_input(file, take_reading_options(settings), test, valid)
     if settings["groups"] is not None:
         say(f"Rows are grouped by {settings['groups']!r}, which is not modelled.")

@@ -48,15 +48,19 @@ def command(
     from samefold.models.spec import format_settings
     from samefold.native.saving import save_model
     from samefold.networks.files import WRITERS, network_suffix
-    from samefold.protocol import network_of
+    from samefold.protocol import leaves, network_of
+    from samefold.selection.choose import fit_with
 
     if out.exists() and not force:
         raise InputError(f"{out} exists. Add --force to replace it.")
     if not out.parent.is_dir():
         raise InputError(f"There is no folder {out.parent}.")
     learner, data = model(spec), read_input(file, take_reading_options(reading))
-    learner = learner if target is None else aimed_at(learner, data.schema[target].name)
-    fitted = learner.fit(data, seed=seed)
+    if target is not None:
+        learner = aimed_at(learner, data.schema[target].name)
+        if any(getattr(own, "target", None) != target for own in leaves(learner)):
+            raise InputError(f"--target is for a classifier that names none, which {spec} is not.")
+    fitted = fit_with(learner, data, None, seed)
     if network_suffix(out) in WRITERS:
         network_of(fitted).save(out)
     else:

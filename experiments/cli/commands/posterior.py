@@ -17,7 +17,7 @@ from samefold.experiments.cli.output import claim_folder, finish
     type=options.ListOf(options.COUNT),
     default="2,3,4",
     show_default=True,
-    help="Classes.",
+    help="Numbers of classes, with commas.",
 )
 @click.option(
     "-m",
@@ -49,5 +49,5 @@ def command(file: str, out: Path | None, as_json: bool, **settings: Any) -> None
     require("arviz")
     data = read_input(file, take_reading_options(settings))
     out = out or Path(f"{'input' if file == '-' else Path(file).name.split('.')[0]}-posterior")
-    claim_folder(out)
+    claim_folder(out, data.fingerprint())
     finish(posterior_study(data, **settings), as_json, out)

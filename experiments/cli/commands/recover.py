@@ -44,7 +44,7 @@ def command(
     from samefold.native.networks import random_network, read_network
 
     truth = read_network(network) if network else random_network(nodes, seed=settings["seed"])
-    claim_folder(out)
+    claim_folder(out, repr(truth.edges))
     finish(recover(truth, list(models) or None, **settings), as_json, out)
     if out is None:
         say("Add --out DIR for the learning curves and drawings.")

@@ -19,7 +19,7 @@ from samefold.experiments.cli.output import claim_folder, finish
     help="LOW:HIGH, LOW:HIGH:log or A|B|C; whole ends mean whole values. [default: usual ranges]",
 )
 @click.option("--method", type=click.Choice(["bayes", "random", "grid"]), default="bayes")
-@click.option("--budget", type=options.COUNT, default=30, show_default=True, help="Most trials.")
+@click.option("--budget", type=options.COUNT, help="Most trials. [default: 30, or the whole grid]")
 @click.option(
     "--min-gain", type=float, default=1e-4, show_default=True, help="Stop below this gain."
 )
@@ -49,7 +49,7 @@ def command(
     ranges = dict(map(_parse_range, space)) or None
     data = read_input(file, take_reading_options(settings), test=valid)
     train, held_out = (data, None) if valid is None else (data.train, data.test)
-    claim_folder(out)
+    claim_folder(out, train.fingerprint())
     finish(tune(train, space=ranges, valid=held_out, **settings), as_json, out)
 
 

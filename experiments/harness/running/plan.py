@@ -12,14 +12,15 @@ from samefold.experiments.harness.outcome import Outcome, Status
 from samefold.experiments.harness.running.ledger import Ledger
 from samefold.experiments.harness.running.local import run_here, run_in_workers
 from samefold.models import registry
+from samefold.models.catalog import MODELS
 from samefold.models.settings import NonNegativeInt, PositiveFloat, Settings
 from samefold.threads import thread_count
 
 if TYPE_CHECKING:
     from samefold.experiments.harness.running.worker import Limits
 
-DEFAULT_SET_SECONDS = 120.0
-NAMED_MODEL_SECONDS = 3600.0
+_DEFAULT_SET_SECONDS = 120.0
+_NAMED_MODEL_SECONDS = 3600.0
 GIGABYTE = 2**30
 _SHARE_OF_FREE_MEMORY = 0.8
 _MOST_UNGUARDED_CELLS = 20_000_000
@@ -33,7 +34,7 @@ class Resources(Settings):
     timeout: Annotated[PositiveFloat | None, "Seconds per fit."] = None
     memory_limit: Annotated[PositiveFloat | None, "Gigabytes per fit."] = None
     scheduler: Any = None
-    default_timeout: float = NAMED_MODEL_SECONDS
+    is_default_set: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -43,7 +44,9 @@ class Resources(Settings):
     @property
     def seconds(self) -> float:
         """The time limit in force."""
-        return self.timeout or self.default_timeout
+        return self.timeout or (
+            _DEFAULT_SET_SECONDS if self.is_default_set else _NAMED_MODEL_SECONDS
+        )
 
     def allows_more_than(self, outcome: Outcome) -> bool:
         """Whether a fit that passed a limit has more room now."""
@@ -72,7 +75,11 @@ def run_all(entries: Sequence[Entry], job: Job, ledger: Ledger, resources: Resou
     if resources.scheduler is None:
         for entry in entries:
             backend = registry.backend_of(entry.name)
-            if entry.is_built_in and ledger.remaining(entry) and not backends.is_installed(backend):
+            if (
+                entry.name in MODELS
+                and ledger.remaining(entry)
+                and not backends.is_installed(backend)
+            ):
                 missing = Outcome.ended(Status.NOT_INSTALLED, backends.install_hint(backend))
                 ledger.add(entry, ledger.remaining(entry)[0], missing)
     entries = [entry for entry in entries if ledger.remaining(entry)]
@@ -84,9 +91,9 @@ def run_all(entries: Sequence[Entry], job: Job, ledger: Ledger, resources: Resou
         return
 
     unguarded = not (resources.workers or resources.timeout or resources.memory_limit)
-    if resources.default_timeout == DEFAULT_SET_SECONDS:
+    if resources.is_default_set:
         unguarded &= job.data.codes.size <= _MOST_UNGUARDED_CELLS
-    native = [entry for entry in entries if entry.is_built_in and entry.name.startswith("native.")]
+    native = [entry for entry in entries if entry.is_native]
     run_here(entries if resources.workers == 0 else native if unguarded else [], job, ledger)
     if entries := [entry for entry in entries if ledger.remaining(entry)]:
         fits = sum(len(ledger.remaining(entry)) for entry in entries)

@@ -109,6 +109,7 @@ def _start(job: Job, parent: int) -> None:
     _job = job
     faulthandler.disable()
     # loky would take a backend's imports for a leak, and restart the prepared process.
+    assert hasattr(process_executor, "_MAX_MEMORY_LEAK_SIZE")
     process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Standard output is kept for the run's own result.

@@ -15,7 +15,11 @@ _PERFUMES = 2000
 _IN_STYLE, _OUT_OF_STYLE = 0.65, 0.1
 
 
-def example_sets(seed: int = 0) -> ItemSets:
+class ExampleSets(ItemSets):
+    """Sets that were made up, so that a report can say so."""
+
+
+def example_sets(seed: int = 0) -> ExampleSets:
     """Perfumes that each lean to one of four styles, with intensities and a noisy rating."""
     rng = np.random.default_rng(seed)
     accords = np.array(sorted({accord for style in _STYLES for accord in style}))
@@ -27,4 +31,4 @@ def example_sets(seed: int = 0) -> ItemSets:
     rows, columns = np.nonzero(present)
     members = {"row": rows, "item": accords[columns].tolist(), "intensity": intensities[present]}
     note = f"GENERATED EXAMPLE: {_PERFUMES:,} made-up perfumes, which say nothing about real ones."
-    return ItemSets(pd.DataFrame(members), pd.DataFrame({"rating": ratings.round(2)}), (note,))
+    return ExampleSets(pd.DataFrame(members), pd.DataFrame({"rating": ratings.round(2)}), (note,))

@@ -23,6 +23,7 @@ from samefold.experiments.report.document import (
 )
 from samefold.experiments.report.figures import heat_map
 from samefold.experiments.report.graph_plots import draw_graph
+from samefold.experiments.studies.scents.example import ExampleSets
 from samefold.experiments.studies.scents.inputs import find_groups, find_ratings
 from samefold.experiments.studies.scents.pairs import bayes_theorem, binary_kl, conditional_table
 from samefold.experiments.studies.scents.predictors import score_predictors
@@ -92,7 +93,7 @@ def scents_study(
         blocks.append(Text(f"Rows that {repeats} stay in one fold; {repeated:,} are repeats."))
     for heading, content in steps.items():
         blocks += [Heading(heading), *content]
-    label = " (generated example)" * sets.notes[0].startswith("GENERATED") if sets.notes else ""
+    label = " (generated example)" * isinstance(sets, ExampleSets)
     return Report(Document(f"Which items go together{label}", study.leaderboard.verdict, blocks))
 
 

@@ -1,0 +1,119 @@
+"""Putting rows under a schema that is already known, with columns matched by name."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from samefold.data.dataset import Data, Dataset, as_dataset
+from samefold.data.encoding import encode_column
+from samefold.data.integers import small_integers
+from samefold.data.schema import UNOBSERVED, Schema, Variable
+from samefold.errors import InputError, suggestion
+from samefold.parallel import column_work, thread_map
+
+
+def encode(data: Data, schema: Schema) -> Dataset:
+    """`data`, which has every column and no other, under a schema.
+
+    A frame's blank cell is the state "?" where its column has one, else unobserved.
+    """
+    if isinstance(data, Dataset) and (data.schema is schema or data.schema == schema):
+        return data
+    if (names := _names(data)) != schema.names:
+        schema.require_columns(names)
+    return _matched(data, names, schema, blanks_are_a_state=True)
+
+
+def encode_evidence(data: Data, schema: Schema, ignored: Hashable = None) -> Dataset:
+    """`data` under a schema, where NaN, absent columns and the `ignored` one are unobserved.
+
+    The state "?" is observed like any other. Further columns are passed over, unless one could be
+    a misspelling of a column that is absent.
+    """
+    if isinstance(data, Dataset) and ignored is None and data.schema == schema:
+        return data
+    names = _names(data)
+    absent = set(schema.names) - {*names, ignored}
+    for name in names if absent else ():
+        if name not in schema:
+            raise InputError(f"The model has no column {name!r}. {suggestion(name, schema.names)}")
+    return _matched(data, names, schema, blanks_are_a_state=False, ignored=ignored)
+
+
+def stacked(parts: Sequence[Dataset]) -> Dataset:
+    """Tables one below the other, over all their states and the first one's bins."""
+    schema = parts[0].schema
+    for part in parts[1:]:
+        schema.require_columns(part.schema.names)
+        schema = schema.widened(_unbinned_like(part, schema))
+    columns = np.hstack([encode(part, schema).columns for part in parts])
+    notes = dict.fromkeys(note for part in parts for note in part.notes)
+    return Dataset.owning(schema, columns, notes=tuple(notes))
+
+
+def _names(data: Data) -> tuple[Hashable, ...]:
+    if not isinstance(data, pd.DataFrame):
+        return as_dataset(data).schema.names
+    if data.columns.has_duplicates:
+        repeated = data.columns[data.columns.duplicated()][0]
+        raise InputError(f"More than one column is named {repeated!r}.")
+    return tuple(data.columns.tolist())
+
+
+def _matched(
+    data: Data,
+    names: tuple[Hashable, ...],
+    schema: Schema,
+    *,
+    blanks_are_a_state: bool,
+    ignored: Hashable = None,
+) -> Dataset:
+    places = np.array([schema.position(n) if n in schema and n != ignored else -1 for n in names])
+    waiting = places >= 0
+    integers = small_integers(data) if isinstance(data, pd.DataFrame) else None
+    if integers is not None:
+        # Seen as unsigned, a negative number is past every state.
+        ready = waiting & (integers.view(np.uint16).max(axis=1) < schema.own_codes[places])
+        if names == schema.names and ready.all():
+            return Dataset.owning(schema, integers)
+    columns = np.full((len(schema), len(data)), UNOBSERVED, dtype=np.int16)
+    if integers is not None:
+        columns[places[ready]], waiting = integers[ready], waiting & ~ready
+
+    def fill(source: int) -> None:
+        variable = schema.variables[places[source]]
+        if isinstance(data, Dataset):
+            columns[places[source]] = _recoded(data, source, variable)
+        else:
+            blank_code = variable.missing_code if blanks_are_a_state else UNOBSERVED
+            columns[places[source]] = encode_column(variable, series[source], blank_code)
+
+    series = [] if isinstance(data, Dataset) or not waiting.any() else [s for _, s in data.items()]
+    thread_map(fill, np.flatnonzero(waiting).tolist(), column_work(len(data), len(names)))
+    return Dataset.owning(schema, columns)
+
+
+def _recoded(data: Dataset, position: int, target: Variable) -> np.ndarray:
+    source, codes = data.schema.variables[position], data.columns[position]
+    if source == target:
+        return codes
+    states = pd.Index(list(source.states), tupleize_cols=False)
+    values = pd.Series(pd.Categorical.from_codes(codes, states))
+    if (numbers := data.measurements.get(source.name)) is not None:
+        values = pd.Series(numbers, dtype=object).where(~np.isnan(numbers), values.astype(object))
+    recoded = encode_column(target, values, target.missing_code)
+    return np.where(codes == UNOBSERVED, UNOBSERVED, recoded)
+
+
+def _unbinned_like(data: Dataset, other: Schema) -> Schema:
+    """The data's schema, with raw numbers as states wherever `other` does not bin a column."""
+
+    def unbinned(variable: Variable) -> Variable:
+        if variable.edges is None or other[variable.name].edges is not None:
+            return variable
+        numbers = pd.Series(data.measurements.get(variable.name, [])).dropna().unique().tolist()
+        labels = variable.states[len(variable.edges) + 1 :]
+        return Variable(variable.name, (*sorted(numbers), *labels) or variable.states)
+
+    return Schema(tuple(map(unbinned, data.schema)))

@@ -1,0 +1,86 @@
+"""First and last rows that are no observation: units, a second header, a total or a footer."""
+
+from math import isclose
+
+import numpy as np
+
+from samefold.errors import listing
+from samefold.reading.cells import Cells
+from samefold.reading.numbers import is_number, parse_number
+
+_FEWEST_ROWS = 10
+_MOST_FOOTER_ROWS = 3
+_BLANKS = "", "?"
+_TOTALS = "total", "totals", "sum", "grand total"
+_ODDS_AGAINST_DATA = 10_000
+
+
+def stray_row(columns: list[Cells], source_name: str, has_header: bool) -> str | None:
+    """A sentence about the first or last row, if either does not look like data."""
+    if len(columns[0]) < _FEWEST_ROWS:
+        return None
+    if units := _units(columns) or (_second_header(columns) if has_header else []):
+        return (
+            f"The first row of data in {source_name} ({listing(units)}) looks like units or a "
+            "second header."
+        )
+    if _is_footer(columns) or any(map(_ends_in_its_sum, columns)):
+        last = listing(cells[-1] for cells in columns)
+        return f"The last row of {source_name} ({last}) looks like a total or a footer."
+    return None
+
+
+def _units(columns: list[Cells]) -> list[str]:
+    """Words above several columns of nothing but numbers."""
+    units = [
+        cells[0]
+        for cells in columns
+        if _is_lone_word(cells, 0)
+        and all(is_number(text) or text in (*_BLANKS, cells[0]) for text in cells.counts)
+        and is_number(cells[-1])
+    ]
+    return units if len(units) >= 2 else []
+
+
+def _second_header(columns: list[Cells]) -> list[str]:
+    """Words that never come again, above most of the columns whose few labels all do."""
+    labelled = [cells for cells in columns if 4 * len(cells.counts) < len(cells)]
+    odd = [cells for cells in labelled if _is_lone_word(cells, 0)]
+    # The Good-Turing chance of a new label, in each column.
+    chances = [list(cells.counts.values()).count(1) / len(cells) for cells in odd]
+    surprising = np.prod(chances) * _ODDS_AGAINST_DATA <= 1 and 2 * len(odd) > len(labelled)
+    return [cells[0] for cells in odd] if len(odd) >= 2 and surprising else []
+
+
+def _is_footer(columns: list[Cells]) -> bool:
+    """A label of its own, that says "total" or stands beside blanks as no earlier row does."""
+    label = columns[0][-1]
+    if len(columns) < 3 or columns[0].counts[label] > 1:
+        return False
+    blanks = [cells.equal_to("")[:-_MOST_FOOTER_ROWS] for cells in columns if not cells[-1]]
+    lone_blanks = sum(not own.any() for own in blanks)
+    stands_alone = len(blanks) == len(columns) - 1 and not np.all(blanks, axis=0).any()
+    is_total = label.casefold().rstrip(":") in _TOTALS
+    return (
+        is_total
+        or 2 * lone_blanks > len(columns)
+        or (stands_alone and _is_lone_word(columns[0], -1))
+    )
+
+
+def _ends_in_its_sum(cells: Cells) -> bool:
+    """Whether the last number adds up the whole numbers above it, and dwarfs each of them."""
+    if cells.counts[cells[-1]] > 1 or not isinstance(total := parse_number(cells[-1], "."), int):
+        return False
+    added = 0.0
+    for text, count in cells.counts.items():
+        if text not in (*_BLANKS, cells[-1]):
+            if (number := parse_number(text, ".")) is None or 3 * abs(number) > total:
+                return False
+            added += count * number
+    return total > 0 and isclose(added, total)
+
+
+def _is_lone_word(cells: Cells, row: int) -> bool:
+    text = cells[row]
+    return cells.counts[text] == 1 and text not in _BLANKS and not is_number(text)

@@ -1,0 +1,79 @@
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import everything
+
+import samefold as sf
+from samefold.experiments.checks.cases import drawn
+from samefold.experiments.studies.density import density_study
+from samefold.experiments.studies.scents.example import example_sets
+from samefold.experiments.studies.scents.inputs import find_groups, find_sets
+from samefold.experiments.studies.scents.pairs import bayes_theorem, binary_kl
+from samefold.experiments.studies.scents.recommend import Preferences, recommend
+from samefold.experiments.studies.scents.study import scents_study
+from samefold.native.bayes.regression import fit_regression
+
+
+def test_bayes_theorem_on_known_counts():
+    counts = [135, 479 - 135, 1641 - 135, 3905 - 479 - 1641 + 135]
+    frame = pd.DataFrame(
+        np.repeat([[1, 1], [1, 0], [0, 1], [0, 0]], counts, axis=0), columns=["animalic", "floral"]
+    )
+    found = bayes_theorem(sf.Dataset.from_frame(frame), "animalic", "floral")["probability"]
+    assert found.round(4).tolist() == [0.1227, 0.4202, 0.2818, 0.0823, 0.0823]
+
+
+def test_kl_counts_absence_too():
+    assert binary_kl(np.array(0.1), np.array(0.5)) == pytest.approx(
+        0.1 * np.log(0.2) + 0.9 * np.log(1.8)
+    )
+
+
+def test_the_recommendation_matches_exhaustive_search():
+    sets = example_sets()
+    data = sets.dataset(sets.commonest(12))
+    first, second, third = data.schema.names[:3]
+    fitted = sf.model("native.hill_climb").fit(data)
+    ratings = fit_regression(data.codes * 1.0, sets.other["rating"].to_numpy())
+    found = recommend(fitted, ratings, Preferences((first,), (second,), {third: 0.9}))
+
+    frame = everything(data.schema).to_frame().astype(int)
+    frame = frame[(frame[first] == 1) & (frame[second] == 0)]
+    weights = np.exp(fitted.log_prob(frame)) * np.where(frame[third], 0.9, 0.1)
+    plausible = frame[weights >= 0.02 * weights.max()]
+    best = plausible.iloc[np.argsort(-ratings.mean(plausible.to_numpy()))[:5]]
+    assert found["items"].tolist() == [", ".join(row.index[row == 1]) for _, row in best.iterrows()]
+    assert (found["one_lower"] < found["lower"]).all()
+
+
+@pytest.mark.slow
+def test_the_generated_example_says_so():
+    study = scents_study(example_sets())
+    assert "generated example" in study.summary().title
+    assert study["predictors"]["table_kl"].idxmax() == "marginal baseline"
+    assert "pairwise conditionals" not in study["leaderboard"].index
+    assert study["ratings"]["mape_percent"].is_monotonic_increasing
+
+
+@pytest.mark.slow
+def test_the_study_on_real_files(shared):
+    perfumes = find_sets(shared / "data/perfume/perfumes_ordenado.csv")
+    study = scents_study(perfumes, pair=["animálico", "florales"])
+    assert study["bayes"].iloc[2].tolist() == [
+        "P(florales | animálico)",
+        pytest.approx(111 / 370),
+        "111/370",
+    ]
+    assert study["ratings"].loc["predict the mean", "mape_percent"] == pytest.approx(5.1, abs=0.15)
+    assert len(perfumes) - len(set(find_groups(perfumes, None)[1])) >= 72
+    for name, items in (("perfume/fivek_subset_data.csv", 68), ("events/groceries.csv", 169)):
+        sets = find_sets(shared / "data" / name)
+        assert len(sets.commonest()) == items
+        assert repr(scents_study(sets)).count("Skipped") == 3
+
+
+def test_the_density_study_reports_what_it_measured():
+    study = density_study({"toy": drawn((2, 3) * 4, 600)}, seeds=2, folds=2)
+    assert study.table["spread"].notna().all()
+    assert study.scores.columns[-1] == "native.independent"
+    assert "of 1 sets" in repr(study)

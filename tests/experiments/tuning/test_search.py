@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+from helpers import needs
+
+import samefold as sf
+
+
+@pytest.mark.parametrize(
+    "method", ["random", pytest.param("bayes", marks=[needs("tune"), pytest.mark.slow])]
+)
+def test_tuning_mixed_settings(data, method):
+    space = {
+        "alpha": sf.Range(1e-3, 1e3, log=True),
+        "max_parents": sf.Range(0, 3),
+        "score": ["bic", "k2"],
+    }
+    result = sf.tune(data, "native.hill_climb", space, method=method, budget=20)
+    assert result.best["max_parents"] in (1, 2, 3)
+    assert 0.03 < result.best["alpha"] < 30
+    assert np.array_equal(
+        sf.model(result.spec).fit(data).log_prob(data), result.fitted.log_prob(data)
+    )
+
+
+@needs("tune")
+@pytest.mark.slow
+def test_bayesian_search_stops_when_little_is_left(data):
+    result = sf.tune(
+        data,
+        "native.chow_liu",
+        {"alpha": sf.Range(0.01, 100.0, log=True)},
+        budget=50,
+        min_gain=1e-3,
+    )
+    grid = sf.tune(
+        data, "native.chow_liu", {"alpha": np.geomspace(0.01, 100, 60).tolist()}, method="grid"
+    )
+    assert len(result.table) < 15
+    assert result.table["log_likelihood"].max() > grid.table["log_likelihood"].max() - 2e-3
+
+
+def test_a_grid_keeps_to_a_given_budget():
+    with pytest.raises(sf.InputError, match="3 combinations"):
+        sf.tuned("native.chow_liu", {"alpha": [1, 2, 3]}, method="grid", budget=2)
