@@ -5,16 +5,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from samefold.data.schema import Codes, Floats
+from samefold.data.schema import Codes, Floats, frozen
 from samefold.distributions.network import NetworkDistribution
 from samefold.errors import InferenceLimitError
 from samefold.native.counting.families import (
     Families,
-    draw_rows,
     families_of,
     flat_tables,
     sum_cells,
+    sum_cells_by_state,
 )
+from samefold.native.counting.sampling import draw_rows
 
 if TYPE_CHECKING:
     from samefold.native.inference.engine import Engine
@@ -66,6 +67,11 @@ class FittedNetwork(NetworkDistribution):
         if self._engine is None:
             return reduced.log_evidence(self.network, columns)
         return self._engine.log_evidence(columns)
+
+    def _log_joint(self, columns: Codes, targets: tuple[int, ...]) -> Floats:
+        if len(targets) > 1 or np.count_nonzero(columns.min(axis=1, initial=0) < 0) > 1:
+            return super()._log_joint(columns, targets)
+        return sum_cells_by_state(self._families, self._log_cells, frozen(columns), targets[0]).T
 
     def _scores_under(self, draws: Floats, columns: Codes) -> Floats:
         # The engine is this call's own, so that its tables can be replaced.

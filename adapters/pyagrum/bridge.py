@@ -117,7 +117,7 @@ class PyagrumNetwork(InferringNetwork):
         # Tables and engines crash the interpreter if they outlive their network.
         return to_pyagrum(self.network, coded=True)
 
-    def _engine(self, evidence: dict[int, int]) -> Any:
+    def _engine(self, evidence: dict[int, Any]) -> Any:
         import pyagrum
 
         engine = pyagrum.LazyPropagation(self._net)
@@ -140,6 +140,15 @@ class PyagrumNetwork(InferringNetwork):
         return probability * table_by_axes(posterior, names)
 
     def _explanation(self, evidence: dict[int, int]) -> dict[int, int]:
-        best = self._engine(evidence).mpe()
+        # With hard evidence on a whole clique, `mpe` raises "Empty tensor"; so it is nearly hard.
+        sizes = self.schema.cardinalities
+        likelihoods = {
+            position: [
+                1.0 if state == code else _NEGLIGIBLE_PRIOR for state in range(sizes[position])
+            ]
+            for position, code in evidence.items()
+            if sizes[position] > 1
+        }
+        best = self._engine(likelihoods).mpe()
         hidden = (position for position in range(len(self.schema)) if position not in evidence)
         return {position: best[node_name(position)] for position in hidden}

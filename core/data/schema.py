@@ -27,6 +27,13 @@ UNOBSERVED = -1
 """Code of a cell that is summed out rather than scored."""
 
 
+def frozen(columns: Codes) -> Codes:
+    """Codes as a Dataset holds them, contiguous and read-only, so that kernels compile once."""
+    view = np.ascontiguousarray(columns).view()
+    view.flags.writeable = False
+    return view
+
+
 def is_blank(value: Any) -> bool:
     """Whether a raw value is NaN, None or an empty string."""
     return value == "" if isinstance(value, str) else pd.isna(value) is True
@@ -73,6 +80,11 @@ class Variable:
                 f"Column {self.name!r} has {len(self.states):,} distinct values; the limit is "
                 f"{MAX_STATES:,}. Bin it with the `bins` setting, or leave it out."
             )
+
+    @cached_property
+    def index(self) -> pd.Index:
+        """Its states, under its name."""
+        return pd.Index(list(self.states), name=self.name, tupleize_cols=False)
 
     @cached_property
     def _codes(self) -> dict[Hashable, int]:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from samefold.data.dataset import Data, Dataset
 from samefold.data.matching import encode, encode_evidence
-from samefold.data.schema import Codes, Floats, Schema
+from samefold.data.schema import Codes, Floats, Schema, frozen
 from samefold.distributions import enumeration
 from samefold.distributions.evidence import Given, given_row, require_possible, state_index
 from samefold.distributions.importance import importance_estimate
@@ -49,13 +49,11 @@ class Distribution(ABC):
 
         A blank cell is the state "?" where its column has that state, and is summed out otherwise.
         """
-        dataset = encode(data, self.schema)
-        return self._log_any(dataset.columns) if len(dataset) else np.empty(0)
+        return self._scores(encode(data, self.schema))
 
     def log_evidence(self, data: Data) -> Floats:
         """Like `log_prob`, but every NaN and absent column is summed out, never read as "?"."""
-        dataset = encode_evidence(data, self.schema)
-        return self._log_any(dataset.columns) if len(dataset) else np.empty(0)
+        return self._scores(encode_evidence(data, self.schema))
 
     def sample(self, n: int, *, seed: int = 0, given: Given = None) -> pd.DataFrame:
         """`n` independent rows as a DataFrame of categoricals, conditional on `given` if any."""
@@ -73,7 +71,9 @@ class Distribution(ABC):
         targets, row = query_arguments(self.schema, columns, given)
         log_joint = self._log_joint(row, targets)
         probabilities = _normalised(self.schema, row, log_joint)[0]
-        return pd.Series(probabilities, state_index(self.schema, targets), name="probability")
+        return pd.Series(
+            probabilities, state_index(self.schema, targets), name="probability", copy=False
+        )
 
     def estimate(
         self,
@@ -100,7 +100,9 @@ class Distribution(ABC):
         position = self.schema.position(target)
         columns = encode_evidence(data, self.schema, ignored=target).columns
         probabilities = _normalised(self.schema, columns, self._log_joint(columns, (position,)))
-        return pd.DataFrame(probabilities, _index_of(data), state_index(self.schema, (position,)))
+        return pd.DataFrame(
+            probabilities, _index_of(data), state_index(self.schema, (position,)), copy=False
+        )
 
     def posteriors(self, data: Data) -> pd.DataFrame:
         """Every column's distribution given each row's observed cells, by (column, state)."""
@@ -133,10 +135,16 @@ class Distribution(ABC):
         columns = self._sample(n, rng)
         return columns, np.where(((columns == row) | (row < 0)).all(axis=0), 0.0, -np.inf)
 
+    def _scores(self, data: Dataset) -> Floats:
+        if not len(data):
+            return np.empty(0)
+        return (self._log_prob if data.is_complete else self._log_marginal)(data.columns)
+
     def _log_any(self, columns: Codes) -> Floats:
-        frozen = np.ascontiguousarray(columns).view()
-        frozen.flags.writeable = False
-        return self._log_marginal(frozen) if frozen.min(initial=0) < 0 else self._log_prob(frozen)
+        columns = frozen(columns)
+        return (
+            self._log_marginal(columns) if columns.min(initial=0) < 0 else self._log_prob(columns)
+        )
 
     def _log_marginal(self, columns: Codes) -> Floats:
         """Log-probability of each row's observed cells."""
@@ -194,8 +202,10 @@ def query_arguments(schema: Schema, columns: Any, given: Given) -> tuple[tuple[i
 def _normalised(schema: Schema, columns: Codes, log_joint: Floats) -> Floats:
     top = log_joint.max(axis=1, keepdims=True)
     require_possible(schema, columns, top[:, 0])
-    joint = np.exp(log_joint - top)
-    return joint / joint.sum(axis=1, keepdims=True)
+    joint = log_joint - top
+    np.exp(joint, out=joint)
+    joint /= joint.sum(axis=1, keepdims=True)
+    return joint
 
 
 def _index_of(data: Data) -> pd.Index | None:

@@ -34,6 +34,5 @@ def require_possible(schema: Schema, columns: Codes, log_evidence: Floats) -> No
 
 def state_index(schema: Schema, positions: Sequence[int]) -> pd.Index:
     """The joint states of some columns, the last varying fastest."""
-    variables = [schema.variables[position] for position in positions]
-    levels = [pd.Index(list(v.states), name=v.name, tupleize_cols=False) for v in variables]
+    levels = [schema.variables[position].index.view() for position in positions]
     return levels[0] if len(levels) == 1 else pd.MultiIndex.from_product(levels)

@@ -21,8 +21,8 @@ from samefold.selection.strategies import Grid, GridSearch
 ENTRY_POINT_GROUP = "samefold.models"
 
 
-def model(name: str, /, **settings: Any) -> Model:
-    """The model of this name with these settings.
+def model(name: str, /, **settings: Any) -> Any:
+    """The `Model` of this name with these settings. What else it can do depends on the name.
 
     Args:
         name: A name that `samefold models` lists, or `module:Class` for your own. Settings may

@@ -1,22 +1,36 @@
-"""The data that benchmarks run on: public files where they are at hand, else generated ones."""
+"""The data that benchmarks run on: generated tables, and public files where they are at hand."""
 
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 import samefold as sf
+from samefold.errors import InputError
 from samefold.native.fitted import FittedNetwork
 
+
+class Shape(NamedTuple):
+    """A generated table."""
+
+    rows: int
+    columns: int
+    states: int
+    is_sparse: bool = False
+
+
+TINY, TALL, WIDE, RICH = "150 x 5", "2M x 20 binary", "2k x 1,500 sparse", "50k x 20, 30 states"
 SHAPES = {
-    "150 x 5": (150, 5, 3, False),
-    "2M x 20 binary": (2_000_000, 20, 2, False),
-    "2k x 1,500 sparse": (2000, 1500, 2, True),
-    "50k x 20, 30 states": (50_000, 20, 30, False),
+    TINY: Shape(150, 5, 3),
+    TALL: Shape(2_000_000, 20, 2),
+    WIDE: Shape(2000, 1500, 2, is_sparse=True),
+    RICH: Shape(50_000, 20, 30),
 }
-"""Rows, columns, states and sparsity of the generated tables."""
+NETWORKS = "alarm", "insurance", "hepar2", "win95pts", "hailfinder"
+_ROWS_FROM_A_NETWORK = 20_000
 
 
 @dataclass(frozen=True)
@@ -26,42 +40,70 @@ class Inputs:
     folder: Path | None
     scratch: Path
 
-    def find(self, *names: str) -> Path | None:
-        """The first file under the folder with one of these names."""
-        found = (
-            (path for name in names for path in sorted(self.folder.rglob(name)))
-            if self.folder
-            else ()
-        )
-        return next(iter(found), None)
+    def find(self, name: str) -> Path | None:
+        """The first file under the folder with this name, gzipped or not."""
+        if self.folder is None:
+            return None
+        return min((*self.folder.rglob(name), *self.folder.rglob(f"{name}.gz")), default=None)
 
-    def benchmark(self, name: str) -> sf.Dataset:
-        """The training rows of one of the twenty sets."""
-        path = self.find(f"{name}.train.data", f"{name}.train.data.gz")
+    def file(self, name: str) -> Path:
+        """The same, for a race that cannot run without it."""
+        if (path := self.find(name)) is None:
+            raise InputError(f"--data holds no {name}.")
+        return path
+
+    def network(self, name: str) -> FittedNetwork:
+        """One of `NETWORKS`, or the network behind one of `SHAPES`."""
+        return _generator(name) if name in SHAPES else sf.read_network(self.file(f"{name}.bif"))
+
+    def table(self, name: str) -> sf.Dataset:
+        """One of `SHAPES`, a sample of one of `NETWORKS`, or a benchmark set's training rows."""
+        if name in SHAPES:
+            return _generated(name)
+        if name in NETWORKS:
+            return _observed_states(self.network(name).sample(_ROWS_FROM_A_NETWORK))
+        path = self.find(f"{name}.train.data")
         train: sf.Dataset = sf.load_benchmark(name, path and path.parent.parent).train
         return train
 
-    def network(self, name: str) -> tuple[str, FittedNetwork]:
-        """A named network, or a random one in its place, with its label."""
-        if path := self.find(f"{name}.bif", f"{name}.bif.gz"):
-            return name, sf.read_network(path)
-        return f"random, for {name}", sf.random_network(40, states=(2, 4), seed=len(name))
+    def frame(self, name: str) -> pd.DataFrame:
+        """The same table as the plain int64 DataFrame that a user would hold."""
+        data = self.table(name)
+        return pd.DataFrame(data.codes.astype(np.int64), columns=list(data.schema.names))
+
+    def csv(self, name: str) -> Path:
+        """The same table as a file."""
+        if not (path := self.scratch / f"{name}.csv").exists():
+            write_csv(self.frame(name), path)
+        return path
 
 
-def integer_frame(data: sf.Dataset) -> pd.DataFrame:
-    """Codes as the plain int64 DataFrame that a user would hold."""
-    return pd.DataFrame(data.codes.astype(np.int64), columns=list(data.schema.names))
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    """Write a frame with no quotes, several times as fast as pandas would."""
+    import pyarrow.csv
+
+    table = pyarrow.Table.from_pandas(frame, preserve_index=False)
+    pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(quoting_style="none"))
 
 
 @cache
-def generated(shape: str) -> tuple[FittedNetwork, sf.Dataset]:
-    """A random network and rows drawn from it, of one of `SHAPES`."""
-    rows, columns, states, sparse = SHAPES[shape]
-    fitted = sf.random_network(columns, states=states, max_parents=2, seed=1)
-    if sparse:
-        network = fitted.network
-        tables = tuple(
-            np.stack([1 - t[..., 1] ** 4 / 10, t[..., 1] ** 4 / 10], -1) for t in network.tables
-        )
-        fitted = FittedNetwork(sf.Network(network.schema, network.parents, tables))
-    return fitted, sf.Dataset.from_frame(fitted.sample(rows, seed=1))
+def _generator(name: str) -> FittedNetwork:
+    shape = SHAPES[name]
+    network = sf.random_network(shape.columns, states=shape.states, max_parents=2, seed=1).network
+    if not shape.is_sparse:
+        return FittedNetwork(network)
+    rare = (table[..., 1] ** 4 / 10 for table in network.tables)
+    tables = tuple(np.stack([1 - own, own], axis=-1) for own in rare)
+    return FittedNetwork(sf.Network(network.schema, network.parents, tables))
+
+
+@cache
+def _generated(name: str) -> sf.Dataset:
+    return _observed_states(_generator(name).sample(SHAPES[name].rows, seed=1))
+
+
+def _observed_states(sample: pd.DataFrame) -> sf.Dataset:
+    """A plain frame knows only the states that occur, so every side is given only those."""
+    codes = sf.Dataset.from_frame(sample).codes
+    seen = sf.Dataset.from_frame(pd.DataFrame(codes, columns=sample.columns)).codes
+    return sf.Dataset.from_frame(pd.DataFrame(seen, columns=sample.columns))

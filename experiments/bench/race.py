@@ -2,84 +2,109 @@
 
 import tracemalloc
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from samefold import backends
+from samefold.errors import SamefoldError
+from samefold.experiments.bench.agreement import Agree
 
-_ENOUGH_SECONDS, _MOST_REPEATS, _LONG_SECONDS = 0.5, 15, 8.0
+_ENOUGH_SECONDS, _MOST_REPEATS = 0.3, 200
+
+
+class Peer(NamedTuple):
+    """Another way to do the job, and the extra that it needs."""
+
+    name: str
+    run: Callable[[], Any]
+    needs: str = ""
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Our code and its peers, set up on one input.
+
+    Attributes:
+        ours: Our run.
+        peers: Theirs. The fastest that is installed is reported.
+        agree: Compares our result with a peer's.
+        yields: The work in a result, such as effective draws, where the ratio is of rates.
+        is_warm: Whether the set-up has filled every cache, so that first runs count.
+    """
+
+    ours: Callable[[], Any]
+    peers: Sequence[Peer]
+    agree: Agree
+    yields: Callable[[Any], float] = lambda result: 1.0
+    is_warm: bool = False
+
+
+class Line(NamedTuple):
+    """A race's line of the table. `matches` is None if it was skipped."""
+
+    operation: str
+    input: str
+    peer: str = ""
+    ours_s: float = np.nan
+    peer_s: float = np.nan
+    ratio: float = np.nan
+    peak_mb: float = np.nan
+    matches: bool | None = None
+    check: str = ""
 
 
 @dataclass(frozen=True)
 class Race:
-    """Our code against a peer's on the same input.
-
-    Attributes:
-        operation: What is timed.
-        input: On what.
-        peer: The peer's name.
-        ours: Our run.
-        theirs: The peer's run.
-        agree: Given both results, whether they are the same answer, and a word on it.
-        needs: The extra that the peer needs.
-        yields: For samplers, the effective draws in a result; the ratio is then of their rates.
-    """
+    """What is timed, on what, and how to set that up."""
 
     operation: str
     input: str
-    peer: str
-    ours: Callable[[], Any]
-    theirs: Callable[[], Any]
-    agree: Callable[[Any, Any], tuple[bool, str]]
-    needs: str = ""
-    yields: Callable[[Any], float] = lambda result: 1.0
+    set_up: Callable[[], Contest]
 
-    def run(self) -> dict[str, Any]:
-        """A line of the table."""
-        line: dict[str, Any] = {"operation": self.operation, "input": self.input, "peer": self.peer}
-        if not backends.is_installed(self.needs):
-            return line | {"check": f"skipped: {self.needs} is not installed"}
+    def run(self) -> Line:
+        """Time every side. A race whose data or peers are absent is skipped, with the reason."""
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            ours, our_seconds = timed(self.ours)
-            theirs, their_seconds = timed(self.theirs, once_if_long=True)
-            same, word = self.agree(ours, theirs)
-            ratio = their_seconds / our_seconds * self.yields(ours) / self.yields(theirs)
-            peak = getattr(ours, "peak_bytes", None) or _peak_bytes(self.ours)
-        measured = {"ours_s": our_seconds, "peer_s": their_seconds, "ratio": ratio}
-        return (
-            line
-            | measured
-            | {"peak_mb": peak / 2**20, "check": word if same else f"DIFFERS: {word}"}
-        )
+            try:
+                contest = self.set_up()
+                peers = [peer for peer in contest.peers if backends.is_installed(peer.needs)]
+                backends.require((peers or contest.peers)[0].needs)
+            except SamefoldError as error:
+                return Line(self.operation, self.input, check=f"skipped: {error}")
+            ours, seconds = _timed(contest.ours, contest.is_warm)
+            peak = getattr(ours, "peak_bytes", None) or _peak_bytes(contest.ours)
+            lines = []
+            for peer in peers:
+                theirs, their_seconds = _timed(peer.run, contest.is_warm)
+                ratio = their_seconds / seconds * contest.yields(ours) / contest.yields(theirs)
+                figures = seconds, their_seconds, ratio, peak / 2**20
+                same, word = contest.agree(ours, theirs)
+                lines.append(Line(self.operation, self.input, peer.name, *figures, same, word))
+        return min(lines, key=lambda line: (line.matches, line.ratio))
 
 
-def timed(run: Callable[[], Any], *, once_if_long: bool = False) -> tuple[Any, float]:
-    """A result, and the median time of the runs after the first."""
+def on_each(
+    operation: str, inputs: Iterable[str], set_up: Callable[[str], Contest]
+) -> Iterator[Race]:
+    """One race per named input."""
+    return (Race(operation, name, partial(set_up, name)) for name in inputs)
+
+
+def _timed(run: Callable[[], Any], is_warm: bool) -> tuple[Any, float]:
+    """A result, and the median time of the warm runs."""
+    if not is_warm:
+        run()
     times: list[float] = []
-    while len(times) < 2 or (sum(times[1:]) < _ENOUGH_SECONDS and len(times) < _MOST_REPEATS):
+    while sum(times) < _ENOUGH_SECONDS and len(times) < _MOST_REPEATS:
         start = perf_counter()
         result = run()
         times.append(perf_counter() - start)
-        if once_if_long and times[0] > _LONG_SECONDS:
-            return result, times[0]
-    return result, float(np.median(times[1:]))
-
-
-def close(
-    tolerance: float, read: Callable[[Any], Any] = np.asarray
-) -> Callable[[Any, Any], tuple[bool, str]]:
-    """The check that our numbers, as `read` gives them, equal the peer's."""
-
-    def agree(ours: Any, theirs: Any) -> tuple[bool, str]:
-        gap = float(np.abs(np.ravel(read(ours)) - np.ravel(theirs)).max())
-        return gap <= tolerance, f"equal to {tolerance:g}" if gap <= tolerance else f"by {gap:.2g}"
-
-    return agree
+    return result, float(np.median(times))
 
 
 def _peak_bytes(run: Callable[[], Any]) -> int:

@@ -13,35 +13,37 @@ import pandas as pd
 from samefold.errors import InputError, suggestion
 from samefold.experiments.bench import suites
 from samefold.experiments.bench.inputs import Inputs
+from samefold.experiments.bench.race import Line
 from samefold.experiments.report.document import Document, Report, Table
 from samefold.threads import thread_count
 
-_COLUMNS = ["operation", "input", "peer", "ours_s", "peer_s", "ratio", "peak_mb", "check"]
-
 
 def run_suites(names: Sequence[str], folder: Path | None, only: str = "") -> Report:
-    """A table of every race in the named suites, or in all, whose line contains `only`."""
+    """A table of the races in the named suites, or in all, whose title contains `only`."""
     known = [module.name for module in pkgutil.iter_modules(suites.__path__)]
     for name in set(names) - set(known):
         raise InputError(f"There is no suite {name!r}. {suggestion(name, known)}")
-    lines = []
     with TemporaryDirectory() as scratch:
-        for name in names or known:
-            for race in import_module(f"{suites.__name__}.{name}").races(
-                Inputs(folder, Path(scratch))
-            ):
-                if only in (title := f"{race.operation} on {race.input} against {race.peer}"):
-                    logging.getLogger(__name__).info("Timing %s", title)
-                    lines.append(race.run())
-    table = pd.DataFrame(lines, columns=_COLUMNS)
-    shown = table.assign(peak_mb=table["peak_mb"].astype(float).round().astype("Int64"))
+        inputs = Inputs(folder, Path(scratch))
+        modules = [import_module(f"{suites.__name__}.{name}") for name in names or known]
+        races = {f"{r.operation} on {r.input}": r for own in modules for r in own.races(inputs)}
+        if not (titles := [title for title in races if only in title]):
+            raise InputError(f"No race's title has {only!r}. {suggestion(only, races)}")
+        lines = []
+        for number, title in enumerate(titles, 1):
+            logging.getLogger(__name__).info("%d/%d: %s", number, len(titles), title)
+            lines.append(races[title].run())
+    return _report(lines)
+
+
+def _report(lines: list[Line]) -> Report:
+    table = pd.DataFrame(lines)
+    shown = table.assign(peak_mb=table["peak_mb"].round().astype("Int64"))
     for column in ("ours_s", "peer_s", "ratio"):
         shown[column] = table[column].map(lambda x: f"{float(f'{x:.3g}'):,g}", na_action="ignore")
-    differing = int(table["check"].astype(str).str.startswith("DIFFERS").sum())
+    shown["matches"] = table["matches"].map({True: "yes", False: "NO"})
+    same, other, skipped = map([line.matches for line in lines].count, (True, False, None))
+    verdict = f"Answers that match the peer's: {same}. That differ: {other}. Skipped: {skipped}."
     caption = f"Ratio is the peer's time over ours; {thread_count()} threads, {platform.machine()}"
-    verdict = (
-        f"{differing} answers differ from the peer's." if differing else "Every answer matches."
-    )
-    return Report(
-        Document("Benchmarks", verdict, [Table(shown, caption, "races", table)]), differing > 0
-    )
+    document = Document("Benchmarks", verdict, [Table(shown, caption, "races", table)])
+    return Report(document, failed=other > 0 or not same)

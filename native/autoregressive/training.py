@@ -68,6 +68,12 @@ def train(
     return AutoregressiveNetwork(data.schema, order, layout, best, kept)
 
 
+def epoch_plan(rows: int) -> tuple[int, int]:
+    """The rows that an epoch visits, and its number of batches."""
+    visited = max(min(rows, _MOST_ROWS_PER_EPOCH), _LEAST_BATCH * _LEAST_BATCHES)
+    return visited, min(_MOST_BATCHES, visited // _LEAST_BATCH)
+
+
 def _initial(
     data: Dataset, order: Ints, layout: Layout, recipe: Recipe, rng: np.random.Generator
 ) -> Weights:
@@ -93,8 +99,7 @@ class _Adam:
             Weights(*map(np.zeros_like, weights)) for _ in range(3)
         )
         self._scratch = new_scratch(weights, layout)
-        self._epoch_rows = max(min(rows, _MOST_ROWS_PER_EPOCH), _LEAST_BATCH * _LEAST_BATCHES)
-        self._batches = min(_MOST_BATCHES, self._epoch_rows // _LEAST_BATCH)
+        self._epoch_rows, self._batches = epoch_plan(rows)
         faint, whole = 0.1 / rows, [np.zeros(len(part), np.int64) for part in weights]
         # Each part's first live entry by line, its L1 and L2 penalties per row, and its pace.
         self._parts = (

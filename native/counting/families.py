@@ -1,8 +1,6 @@
-"""Networks as flat arrays: counting their tables, scoring rows and drawing rows."""
+"""Networks as flat arrays: counting their tables and scoring rows."""
 
 from collections.abc import Sequence
-from itertools import chain
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +10,7 @@ from samefold.data.dataset import Dataset
 from samefold.data.schema import Codes, Floats, Ints, Schema
 from samefold.limits import require_cells
 from samefold.native.kernels.jit import inline, kernel
-from samefold.networks.network import Network, Parents, network_from_cells, table_shapes
+from samefold.networks.network import Network, Parents, network_from_cells
 from samefold.parallel import over_ranges
 
 _ROWS_PER_BLOCK = 2048
@@ -37,14 +35,17 @@ class Families(NamedTuple):
 
 def families_of(schema: Schema, parents: Parents) -> Families:
     """The flat form of a graph, or a refusal if its tables are too large."""
-    cells = [prod(shape) for shape in table_shapes(schema, parents)]
-    require_cells(sum(cells), _FEWER_CELLS)
-    members = chain.from_iterable((*own, child) for child, own in enumerate(parents))
+    sizes, members, first_member, first_cell = schema.cardinalities.tolist(), list[int](), [0], [0]
+    for child, own in enumerate(parents):
+        members += *own, child
+        cells = sizes[child]
+        for parent in own:
+            cells *= sizes[parent]
+        first_member.append(len(members))
+        first_cell.append(first_cell[-1] + cells)
+    require_cells(first_cell[-1], _FEWER_CELLS)
     return Families(
-        np.fromiter(members, dtype=np.int64),
-        np.cumsum([0, *(len(own) + 1 for own in parents)]),
-        np.cumsum([0, *cells]),
-        schema.cardinalities.copy(),
+        *(np.array(own, np.int64) for own in (members, first_member, first_cell, sizes))
     )
 
 
@@ -57,7 +58,7 @@ def count_cells(families: Families, columns: Codes) -> Floats:
     """The flat counts of every table cell."""
     counts = np.zeros(families.first_cell[-1])
     over_ranges(
-        lambda start, stop: _count(families, columns, start, stop, _scratch(), counts),
+        lambda start, stop: _count(families, columns, start, stop, new_cells(), counts),
         len(columns),
         work=3 * columns.size,
     )
@@ -84,38 +85,31 @@ def sum_cells(families: Families, cells: Floats, columns: Codes) -> Floats:
     """For each row, the sum over tables of the cell that it falls in; shape (rows,)."""
     out = np.zeros(columns.shape[1])
     over_ranges(
-        lambda start, stop: _sum(families, cells, columns, start, stop, _scratch(), out),
+        lambda start, stop: _sum(families, cells, columns, start, stop, new_cells(), out),
         len(out),
         work=2 * columns.size,
     )
     return out
 
 
-def draw_rows(
-    families: Families,
-    cells: Floats,
-    order: Sequence[int],
-    fixed: Codes,
-    rows: int,
-    rng: np.random.Generator,
-) -> Codes:
-    """Rows drawn parents first from flat tables, but for columns whose `fixed` code is not -1."""
-    columns = np.zeros((len(order), rows), dtype=np.int16)
-    uniforms, scratch = np.empty(rows), _scratch()
-    for child in order:
-        if fixed[child] >= 0:
-            columns[child] = fixed[child]
-        else:
-            _draw(families, cells, child, rng.random(out=uniforms), scratch, columns)
-    return columns
+def sum_cells_by_state(families: Families, cells: Floats, columns: Codes, target: int) -> Floats:
+    """`sum_cells` for each state of the one unobserved column; shape (its states, rows)."""
+    out = np.zeros((families.cardinalities[target], columns.shape[1]))
+    over_ranges(
+        lambda a, b: _sum_by_state(families, cells, columns, target, a, b, new_cells(), out),
+        columns.shape[1],
+        work=(2 + len(out)) * columns.size,
+    )
+    return out
 
 
-def _scratch() -> NDArray[np.uint32]:
+def new_cells() -> NDArray[np.uint32]:
+    """Scratch space for `locate`, which sets the number of rows in a block."""
     return np.empty(_ROWS_PER_BLOCK, dtype=np.uint32)
 
 
 @inline
-def _locate(
+def locate(
     families: Families, child: int, columns: Codes, start: int, cell: NDArray[np.uint32]
 ) -> None:
     """The position within `child`'s table of each row from `start`."""
@@ -140,7 +134,7 @@ def _count(
     for start in range(0, columns.shape[1], len(scratch)):
         cell = scratch[: columns.shape[1] - start]
         for child in range(first_child, last_child):
-            _locate(families, child, columns, start, cell)
+            locate(families, child, columns, start, cell)
             table = counts[families.first_cell[child] : families.first_cell[child + 1]]
             if len(table) <= 32:
                 # Vector comparisons beat increments that wait on each other in a small table.
@@ -180,28 +174,38 @@ def _sum(
     for start in range(first_row, last_row, len(scratch)):
         cell, sums = scratch[: last_row - start], out[start:]
         for child in range(len(columns)):
-            _locate(families, child, columns, start, cell)
+            locate(families, child, columns, start, cell)
             table = cells[families.first_cell[child] :]
             for row in range(len(cell)):
                 sums[row] += table[cell[row]]
 
 
 @kernel
-def _draw(
+def _sum_by_state(
     families: Families,
     cells: Floats,
-    child: int,
-    uniforms: Floats,
-    scratch: NDArray[np.uint32],
     columns: Codes,
+    target: int,
+    first_row: int,
+    last_row: int,
+    scratch: NDArray[np.uint32],
+    out: Floats,
 ) -> None:
-    """The child's codes are still 0, so `_locate` finds the start of each row's distribution."""
-    for start in range(0, columns.shape[1], len(scratch)):
-        cell = scratch[: columns.shape[1] - start]
-        _locate(families, child, columns, start, cell)
-        codes, left = columns[child, start:], uniforms[start:]
-        for state in range(families.cardinalities[child] - 1):
-            table = cells[families.first_cell[child] + state :]
+    """The target's code is -1, so `locate` lands one stride before its first state's cell."""
+    for start in range(first_row, last_row, len(scratch)):
+        cell = scratch[: last_row - start]
+        for child in range(len(columns)):
+            stride = 0
+            for index in range(families.first_member[child], families.first_member[child + 1]):
+                member = families.members[index]
+                stride = 1 if member == target else stride * families.cardinalities[member]
+            locate(families, child, columns, start, cell)
             for row in range(len(cell)):
-                left[row] -= table[cell[row]]
-                codes[row] += left[row] >= 0
+                cell[row] += np.uint32(stride)
+            for state in range(len(out)):
+                table, sums = (
+                    cells[families.first_cell[child] + state * stride :],
+                    out[state, start:],
+                )
+                for row in range(len(cell)):
+                    sums[row] += table[cell[row]]

@@ -1,10 +1,12 @@
 """Independent components: the family behind latent classes, and every tree mixture's start."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from samefold.data.schema import Floats, Ints, Schema
-from samefold.native.counting.indicators import Words, set_positions
+from samefold.native.counting.indicators import Layout, Words, set_positions
 from samefold.native.kernels.intrinsics import LANES, exchange_lines
 from samefold.native.kernels.jit import kernel
 from samefold.native.mixtures.em import column_sums, expect
@@ -18,20 +20,52 @@ _ROWS_PER_PART, _MOST_PARTS = 2048, 8
 _SEED_WEIGHT = 0.25
 
 
+class FlatStates(NamedTuple):
+    """Where each feature and each reference lies among all the states end to end.
+
+    An unobserved cell maps to one further state, whose probability is 1.
+    """
+
+    features: Ints
+    references: Ints
+
+
+def flat_states(schema: Schema, layout: Layout) -> FlatStates:
+    """The places of a layout's states."""
+    first, sizes = schema.first_state, schema.cardinalities
+    pairs = (layout.owner, layout.state), (np.arange(len(schema)), layout.reference)
+    return FlatStates(*(np.where(code < sizes[c], first[c] + code, first[-1]) for c, code in pairs))
+
+
+class ClassTerms:
+    """Profiles (all states, k) as the all-reference row's score, and each feature's change."""
+
+    def __init__(self, layout: Layout, states: FlatStates, profiles: Floats) -> None:
+        with np.errstate(divide="ignore"):
+            logs = np.log(np.vstack([profiles, np.ones(profiles.shape[1])]))
+        logs, self.layout = np.maximum(logs, LOG_OF_ZERO), layout
+        references = logs[states.references]
+        self._changes = _padded(logs[states.features] - references[layout.owner])
+        self._base = references.sum(axis=0)
+
+    def scores(self, bits: Words) -> Floats:
+        """log P(row | class), shape (rows, k)."""
+        out = np.empty((len(bits), len(self._base)))
+        over_ranges(
+            lambda a, b: _exchange(bits[a:b], self._changes, out[a:b], self._base),
+            len(out),
+            _work(out, len(self.layout.reference)),
+        )
+        return out
+
+
 class Classes:
     """Parameters are profiles: P(state | class), shape (all states, k)."""
 
     def __init__(self, schema: Schema, rows: SparseRows, alpha: float) -> None:
         self._rows, self._alpha, self._first = rows, alpha, schema.first_state
         self._sizes = schema.cardinalities
-        layout, unobserved = rows.layout, schema.first_state[-1]
-
-        def flat_state(column: Ints, code: Ints) -> Ints:
-            return np.where(code < self._sizes[column], self._first[column] + code, unobserved)
-
-        # An unobserved cell maps to one further state, whose probability is 1.
-        self.feature_states = flat_state(layout.owner, layout.state)
-        self.reference_states = flat_state(np.arange(len(schema)), layout.reference)
+        self._states = flat_states(schema, rows.layout)
 
     def state_counts(self, shares: Floats) -> Floats:
         """Each class's weighted count of each state, shape (all states, k)."""
@@ -45,29 +79,20 @@ class Classes:
             return sums[:, : shares.shape[1]]
 
         # The parts depend on the rows alone, so the sum is the same on any number of threads.
-        features = np.sum(thread_map(count_part, range(0, len(bits), size), self._work(shares)), 0)
+        features = np.sum(
+            thread_map(count_part, range(0, len(bits), size), _work(shares, len(self._sizes))), 0
+        )
         counts = np.zeros((self._first[-1] + 1, shares.shape[1]))
-        counts[self.feature_states] = features
+        counts[self._states.features] = features
         rest = column_sums(shares) - np.add.reduceat(features, layout.first[:-1])
-        counts[self.reference_states] = np.maximum(rest, 0)
+        counts[self._states.references] = np.maximum(rest, 0)
         return counts[:-1]
 
     def maximise(self, shares: Floats) -> Floats:
         return self._normalised(self.state_counts(shares) + self._alpha)
 
     def scores(self, parameters: Floats, rows: SparseRows) -> Floats:
-        with np.errstate(divide="ignore"):
-            logs = np.log(np.vstack([parameters, np.ones(parameters.shape[1])]))
-        logs = np.maximum(logs, LOG_OF_ZERO)
-        references = logs[self.reference_states]
-        changes, base = logs[self.feature_states] - references[rows.layout.owner], references.sum(0)
-        out, table = np.empty((len(rows.bits), len(base))), _padded(changes)
-        over_ranges(
-            lambda a, b: _exchange(rows.bits[a:b], table, out[a:b], base),
-            len(out),
-            self._work(out),
-        )
-        return out
+        return ClassTerms(rows.layout, self._states, parameters).scores(rows.bits)
 
     def shares(self, weights: Floats, profiles: Floats) -> Floats:
         """The E-step on the training rows."""
@@ -90,8 +115,9 @@ class Classes:
         uniform = np.broadcast_to(1 / self._sizes.repeat(self._sizes)[:, None], counts.shape)
         return np.divide(counts, totals, out=uniform.copy(), where=totals > 0)
 
-    def _work(self, by_row: Floats) -> float:
-        return len(by_row) * (8 + by_row.shape[1] / 2) * (6 + len(self._sizes) ** 0.5)
+
+def _work(by_row: Floats, columns: int) -> float:
+    return len(by_row) * (8 + by_row.shape[1] / 2) * (6 + columns**0.5)
 
 
 def _padded(values: Floats) -> Floats:

@@ -1,20 +1,28 @@
 """A weighted sum of distributions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from samefold.data.dataset import Data
 from samefold.data.matching import encode
-from samefold.data.schema import Codes, Floats, Schema
+from samefold.data.schema import Codes, Floats, Schema, frozen
 from samefold.distributions.base import Distribution
 from samefold.distributions.enumeration import log_sum_exp
 from samefold.distributions.evidence import require_possible
+from samefold.native.counting.families import flat_tables
+from samefold.native.counting.indicators import layout_of, pack, row_bits
+from samefold.native.fitted import FittedNetwork
+from samefold.native.mixtures.classes import ClassTerms, flat_states
 from samefold.native.mixtures.completion import most_probable
+from samefold.native.mixtures.em import expect
 from samefold.parallel import thread_map
 
-_SCORES_PER_BLOCK = 2**22
+_SCORES_PER_BLOCK = 2**19
+_LEAST_EXACT = 1e-100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,13 +87,40 @@ class FittedMixture(Distribution):
         totals = log_sum_exp(scores, axis=0)
         return np.exp(scores - np.where(totals > -np.inf, totals, 0)), totals
 
+    @cached_property
+    def _class_terms(self) -> ClassTerms | None:
+        """Independent components with no zero cell score in time that follows a row's non-zeros."""
+        networks = [own.network for own in self.components if isinstance(own, FittedNetwork)]
+        if len(networks) < len(self.components) or any(any(own.parents) for own in networks):
+            return None
+        profiles = np.column_stack([flat_tables(own.tables) for own in networks])
+        if min(profiles.min(), self.weights.min()) < _LEAST_EXACT:
+            return None
+        margins = np.split(profiles @ self.weights, self.schema.first_state[1:-1])
+        layout = layout_of(self.schema.cardinalities, np.array(list(map(np.argmax, margins))))
+        return ClassTerms(layout, flat_states(self.schema, layout), profiles)
+
     def _log_prob(self, columns: Codes) -> Floats:
-        step = _SCORES_PER_BLOCK // len(self.weights) + 1
-        blocks = (columns[:, at : at + step].copy() for at in range(0, columns.shape[1], step))
-        return np.concatenate([log_sum_exp(self._weighted_scores(b), axis=0) for b in blocks])
+        if (terms := self._class_terms) is None:
+            return self._log_marginal(columns)
+
+        def score(block: Codes) -> Floats:
+            scores = terms.scores(row_bits(pack(block, terms.layout.cardinalities, terms.layout)))
+            return expect(scores, self.weights, np.ones(len(scores)))
+
+        return self._in_blocks(score, columns)
 
     def _log_marginal(self, columns: Codes) -> Floats:
-        return self._log_prob(columns)
+        return self._in_blocks(lambda own: log_sum_exp(self._weighted_scores(own), axis=0), columns)
+
+    def _in_blocks(self, score: Callable[[Codes], Floats], columns: Codes) -> Floats:
+        step = _SCORES_PER_BLOCK // (len(self.weights) + self.schema.first_state[-1] // 64) + 1
+        if columns.shape[1] <= step:
+            return score(columns)
+        starts = range(0, columns.shape[1], step)
+        return np.concatenate(
+            thread_map(lambda at: score(frozen(columns[:, at : at + step])), starts)
+        )
 
     def _sample(self, n: int, rng: np.random.Generator) -> Codes:
         chosen, out = self._choose(n, rng), np.empty((len(self.schema), n), dtype=np.int16)

@@ -1,1 +1,1 @@
-"""One module per suite. Each has `races(inputs)`, and its docstring says what is timed."""
+"""One module per suite. Its `races(inputs)` lists them, and sets none up."""

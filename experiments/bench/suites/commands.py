@@ -1,128 +1,85 @@
-"""Whole processes, and the harness's own cost. Here the "peer" is a yardstick."""
+"""Whole comparisons and commands, against the script that a user would write instead."""
 
 import json
-import os
-import subprocess
-import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from tempfile import mkdtemp
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import samefold as sf
-from samefold.experiments.bench.inputs import Inputs, integer_frame
-from samefold.experiments.bench.race import Race, close
-from samefold.experiments.checks.cross_check import all_quantities
-from samefold.experiments.report.figures import new_figure, png_bytes
-from samefold.splits import k_fold
+from samefold.experiments.bench.agreement import close
+from samefold.experiments.bench.baselines import glue
+from samefold.experiments.bench.inputs import (
+    RICH,
+    TALL,
+    TINY,
+    Inputs,
+)
+from samefold.experiments.bench.processes import Finished, python
+from samefold.experiments.bench.race import Contest, Peer, Race, on_each
 
-_THREE = ["native.independent", "native.chow_liu", "native.hill_climb"]
-_PGMPY_IMPORT = "from pgmpy.causal_discovery import HillClimbSearch"
-
-
-class Finished(NamedTuple):
-    """What a process printed, and its peak resident memory."""
-
-    output: str
-    peak_bytes: int
+THREE_MODELS = ["native.independent", "native.chow_liu", "native.hill_climb"]
+_PYAGRUM_QUERY = """
+import sys, pyagrum
+engine = pyagrum.LazyPropagation(net := pyagrum.loadBN(sys.argv[1]))
+print(engine.posterior(sys.argv[2]).tolist())
+"""
 
 
 def races(inputs: Inputs) -> Iterator[Race]:
-    """The ratio is the yardstick's time over ours, so under 1 is expected of all but the first."""
-    data, path = inputs.benchmark("nltcs"), inputs.scratch / "nltcs.csv"
-    integer_frame(data).to_csv(path, index=False)
-    warm = partial(_compare, path)
-    importing = partial(_python, "-c", _PGMPY_IMPORT)
-    yield Race(
-        "compare process", "nltcs, 3 models", "importing pgmpy", warm, importing, _all_ok, "pgmpy"
-    )
-
-    def cold() -> Finished:
-        return _compare(path, NUMBA_CACHE_DIR=mkdtemp(dir=inputs.scratch))
-
-    yield Race("first compare process", "nltcs, 3 models", "a warm one", cold, warm, _all_ok)
-
-    baudio, learner = inputs.benchmark("baudio"), sf.model("native.tree_mixture", k=64)
-    folds = [(baudio.take(fold.train), baudio.take(fold.test)) for fold in k_fold(len(baudio), 5)]
-    yield Race(
-        "compare",
-        "baudio, tree_mixture",
-        "its bare fits",
-        lambda: sf.compare(baudio, [learner], progress=False).table,
-        lambda: np.concatenate([learner.fit(train).log_prob(test) for train, test in folds]).mean(),
-        close(1e-9, lambda table: table["log_likelihood"]),
-    )
-
-    stored = sf.compare(data, _THREE, progress=False)
-    yield Race(
-        "report",
-        "nltcs, 3 models",
-        "as many empty figures",
-        stored.to_html,
-        partial(_bare_figures, stored.to_html().count("<img")),
-        lambda page, count: (page.count("<img") == count, "as many figures"),
-    )
-    yield Race(
-        "check, of BIC",
-        "nltcs",
-        "pgmpy's own scoring",
-        partial(sf.check, data, libraries=["pgmpy"], quantities=["BIC"], progress=False),
-        lambda: next(q for q in all_quantities() if q.name == "BIC").library("pgmpy", data),
-        lambda result, _: (set(result.table["verdict"]) == {"agrees"}, "agrees"),
-        "pgmpy",
-    )
-
-    paths = [inputs.scratch / f"{name}.csv" for name in ("whole", "tenth")]
-    for rows, target in zip((5_000_000, 500_000), paths, strict=True):
-        _write_sample(rows, target)
-    whole, tenth = (partial(_compare, target) for target in paths)
-    yield Race("compare process", "5M x 50, 3 models", "a tenth of the rows", whole, tenth, _all_ok)
+    """Five folds of independent columns, a Chow-Liu tree and hill climbing; and one query."""
+    yield from on_each("compare", [TINY, "nltcs", "baudio", RICH], partial(_in_python, inputs))
+    yield from on_each("compare command", [TINY, "baudio", TALL], partial(_command, inputs))
+    yield from on_each("query command", [TINY], partial(_query, inputs))
 
 
-def _bare_figures(count: int) -> int:
-    for _ in range(count):
-        png_bytes(lambda: new_figure(4)[0])
-    return count
+def compare_command(path: Path, **environment: str) -> Finished:
+    """`samefold compare` of the three models, as a process."""
+    models = [argument for name in THREE_MODELS for argument in ("-m", name)]
+    return python("-m", "samefold", "compare", path, *models, "--json", **environment)
 
 
-def _write_sample(rows: int, path: Path) -> None:
-    import pyarrow
-    import pyarrow.csv
+def printed_scores(finished: Finished) -> list[float]:
+    """The three scores that the command printed."""
+    lines = {line["model"]: line for line in json.loads(finished.output)["models"]}
+    return [lines[name]["log_likelihood"] for name in THREE_MODELS]
 
-    data = sf.Dataset.from_frame(sf.random_network(50, states=(2, 4)).sample(rows))
-    pyarrow.csv.write_csv(
-        pyarrow.table(dict(zip(data.schema.names, data.columns, strict=True))), path
+
+def _in_python(inputs: Inputs, name: str) -> Contest:
+    frame = inputs.frame(name)
+
+    def ours() -> Any:
+        return sf.compare(frame, THREE_MODELS, progress=False).table["log_likelihood"][THREE_MODELS]
+
+    peer = Peer("NumPy and pyAgrum", partial(glue.held_out_scores, frame), "pyagrum")
+    return Contest(ours, [peer], _like_scores)
+
+
+def _command(inputs: Inputs, name: str) -> Contest:
+    compare_command(inputs.csv(TINY))
+    path = inputs.csv(name)
+    return Contest(
+        partial(compare_command, path),
+        [Peer("NumPy and pyAgrum", partial(python, "-m", glue.__name__, path), "pyagrum")],
+        lambda ours, theirs: _like_scores(printed_scores(ours), json.loads(theirs.output)),
+        is_warm=True,
     )
 
 
-def _compare(path: Path, **environment: str) -> Finished:
-    models = [argument for name in _THREE for argument in ("-m", name)]
-    return _python("-m", "samefold", "compare", str(path), *models, "--json", **environment)
+def _query(inputs: Inputs, name: str) -> Contest:
+    inputs.network(name).network.save(path := inputs.scratch / "network.bif")
+
+    def agree(ours: Finished, theirs: Finished) -> tuple[bool, str]:
+        answer = [line["probability"] for line in json.loads(ours.output)["answer"]]
+        return close(1e-6)(answer, json.loads(theirs.output))
+
+    peer = Peer("pyAgrum", partial(python, "-c", _PYAGRUM_QUERY, path, "x1"), "pyagrum")
+    return Contest(partial(python, "-m", "samefold", "query", path, "x1", "--json"), [peer], agree)
 
 
-def _python(*arguments: str, **environment: str) -> Finished:
-    """Memory is polled, since the system's own record starts from the parent's peak."""
-    import psutil
-
-    with psutil.Popen(
-        [sys.executable, *arguments],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        text=True,
-        env=os.environ | environment,
-    ) as process:
-        peak = 0
-        while True:
-            peak = max(peak, process.memory_info().rss)
-            try:
-                return Finished(process.communicate(timeout=0.02)[0], peak)
-            except (subprocess.TimeoutExpired, psutil.TimeoutExpired):
-                continue
-
-
-def _all_ok(ours: Finished, _theirs: Any) -> tuple[bool, str]:
-    statuses = [line["status"] for line in json.loads(ours.output or '{"models": []}')["models"]]
-    return statuses == ["ok"] * len(_THREE), "all ranked"
+def _like_scores(ours: Any, theirs: list[float]) -> tuple[bool, str]:
+    """Hill climbing can end on another local optimum."""
+    gap = float(np.abs(np.divide(ours, theirs) - 1).max())
+    return gap < 0.02, f"scores within {gap:.2%}"

@@ -5,79 +5,140 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 import samefold as sf
 from samefold.adapters.network import LibraryNetwork
-from samefold.adapters.pyagrum.bridge import node_name
+from samefold.adapters.pyagrum.bridge import PyagrumNetwork, node_name
+from samefold.backends import require
 from samefold.data.distinct import one_hot
-from samefold.data.matching import stacked
-from samefold.experiments.bench.inputs import SHAPES, Inputs, generated
-from samefold.experiments.bench.race import Race, close
+from samefold.data.matching import encode
+from samefold.experiments.bench.agreement import close
+from samefold.experiments.bench.baselines import tables
+from samefold.experiments.bench.inputs import (
+    SHAPES,
+    TINY,
+    Inputs,
+)
+from samefold.experiments.bench.race import Contest, Peer, Race, on_each
 from samefold.native.fitted import FittedNetwork
 
 _ROWS, _SAMPLES = 2000, 100_000
+_ASKED = "alarm", "hepar2"
 
 
 def races(inputs: Inputs) -> Iterator[Race]:
-    """Every column's posterior in half-observed rows, and draws, against pyAgrum."""
-    for name in ("alarm", "hepar2"):
-        yield from _against_pyagrum(*inputs.network(name))
-    for shape in SHAPES:
-        fitted, data = generated(shape)
-        plain = LibraryNetwork(fitted.network)
-        ours, theirs = (partial(own.log_prob, data) for own in (fitted, plain))
-        yield Race("log_prob", shape, "NumPy", ours, theirs, close(1e-9))
-        draws = (partial(own.sample, len(data)) for own in (fitted, plain))
-        yield Race("sample", shape, "NumPy", next(draws), next(draws), _same_margins)
+    """Queries are on 2,000 half-observed rows, and a named network gives 100,000 samples."""
+    yield from on_each("log_prob", SHAPES, partial(_log_prob, inputs))
+    yield from on_each("sample", SHAPES, partial(_sample, inputs))
+    yield from on_each("sample", _ASKED, partial(_pyagrum_sample, inputs))
+    yield from on_each("predict_proba", SHAPES, partial(_predict_proba, inputs))
+    for operation in (_query, _posteriors, _impute):
+        yield from on_each(operation.__name__[1:], [TINY, *_ASKED], partial(operation, inputs))
 
 
-def _against_pyagrum(label: str, fitted: FittedNetwork) -> Iterator[Race]:
-    full = fitted.sample(_ROWS)
-    frame = full.mask(np.random.default_rng(0).random(full.shape) < 0.5)
-    codes = sf.Dataset.from_frame(frame, missing="marginalize").codes.tolist()
+def _log_prob(inputs: Inputs, name: str) -> Contest:
+    data, rows = inputs.table(name), inputs.frame(name).to_numpy()
+    fitted = sf.model("native.hill_climb").fit(data)
+    peer = Peer(
+        "NumPy", partial(tables.log_prob, rows, fitted.network.parents, fitted.network.tables)
+    )
+    return Contest(partial(fitted.log_prob, data), [peer], close(1e-9))
 
-    def lazy_propagation() -> np.ndarray:
+
+def _sample(inputs: Inputs, name: str) -> Contest:
+    fitted, rows = inputs.network(name), SHAPES[name].rows
+    peer = Peer("NumPy", partial(LibraryNetwork(fitted.network).sample, rows))
+    return Contest(partial(fitted.sample, rows), [peer], partial(_same_margins, fitted))
+
+
+def _pyagrum_sample(inputs: Inputs, name: str) -> Contest:
+    fitted = inputs.network(name)
+
+    def theirs() -> Any:
         import pyagrum
 
-        net = sf.to_pyagrum(fitted.network, coded=True)
-        engine, answers = pyagrum.LazyPropagation(net), []
-        for row in codes:
+        return pyagrum.generateSample(sf.to_pyagrum(fitted.network), _SAMPLES)[0]
+
+    peer = Peer("pyAgrum", theirs, "pyagrum")
+    return Contest(partial(fitted.sample, _SAMPLES), [peer], partial(_same_margins, fitted))
+
+
+def _predict_proba(inputs: Inputs, name: str) -> Contest:
+    require("sklearn")
+    data, features = inputs.table(name), inputs.frame(name).iloc[:, :-1]
+    ours, theirs = sf.model("native.naive_bayes").fit(data), sf.model("sklearn.naive_bayes")
+    peer = Peer("scikit-learn", partial(theirs.estimator(data).predict_proba, features.to_numpy()))
+    return Contest(partial(ours.predict_proba, features, ours.target), [peer], close(1e-9))
+
+
+class _Questions:
+    """Half-observed rows of a network, for us as a frame and for pyAgrum as evidence."""
+
+    def __init__(self, inputs: Inputs, name: str) -> None:
+        self.fitted = inputs.network(name)
+        self.net = sf.to_pyagrum(self.fitted.network, coded=True)
+        full = self.fitted.sample(SHAPES[name].rows if name in SHAPES else _ROWS)
+        self.frame = full.mask(np.random.default_rng(0).random(full.shape) < 0.5)
+        self.codes = encode(self.frame, self.fitted.schema).codes.tolist()
+
+    def engines(self, count: int | None = None) -> Iterator[tuple[Any, list[int]]]:
+        """One engine, set to each row's evidence in turn."""
+        import pyagrum
+
+        engine = pyagrum.LazyPropagation(self.net)
+        for row in self.codes[:count]:
             engine.setEvidence({node_name(c): code for c, code in enumerate(row) if code >= 0})
+            yield engine, row
+
+
+def _query(inputs: Inputs, name: str) -> Contest:
+    """One question at a time, a hundred times."""
+    asked = _Questions(inputs, name)
+    rows = [
+        (row.index[row.isna()], row.dropna().to_dict()) for _, row in asked.frame[:100].iterrows()
+    ]
+
+    def ours() -> Any:
+        return np.hstack([asked.fitted.query([h[0]], given).array for h, given in rows if len(h)])
+
+    def theirs() -> Any:
+        engines = asked.engines(len(rows))
+        return np.hstack([e.posterior(row.index(-1)).toarray() for e, row in engines if -1 in row])
+
+    return Contest(ours, [Peer("pyAgrum", theirs)], close(1e-9))
+
+
+def _posteriors(inputs: Inputs, name: str) -> Contest:
+    asked = _Questions(inputs, name)
+    certain = [np.eye(size) for size in asked.fitted.schema.cardinalities]
+
+    def theirs() -> Any:
+        answers = []
+        for engine, row in asked.engines():
             engine.makeInference()
-            for column, (code, size) in enumerate(
-                zip(row, fitted.schema.cardinalities, strict=True)
-            ):
-                answers.append(
-                    engine.posterior(column).toarray() if code < 0 else np.eye(size)[code]
-                )
+            for c, code in enumerate(row):
+                answers.append(engine.posterior(c).toarray() if code < 0 else certain[c][code])
         return np.concatenate(answers)
 
-    def generator() -> pd.DataFrame:
-        import pyagrum
+    def ours() -> Any:
+        return FittedNetwork(asked.fitted.network).posteriors(asked.frame)
 
-        frame: pd.DataFrame = pyagrum.generateSample(sf.to_pyagrum(fitted.network), _SAMPLES)[0]
-        return frame
-
-    def ours() -> pd.DataFrame:
-        return FittedNetwork(fitted.network).posteriors(frame)
-
-    yield Race(
-        "posteriors", f"{label}, 2k rows", "pyAgrum", ours, lazy_propagation, close(1e-9), "pyagrum"
-    )
-    sample = partial(fitted.sample, _SAMPLES)
-    yield Race(
-        "sample", f"{label}, 100k rows", "pyAgrum", sample, generator, _same_margins, "pyagrum"
-    )
+    return Contest(ours, [Peer("pyAgrum", theirs)], close(1e-9))
 
 
-def _same_margins(ours: pd.DataFrame, theirs: Any) -> tuple[bool, str]:
-    first = sf.Dataset.from_frame(ours.iloc[:20_000])
-    both = stacked(
-        [
-            first,
-            sf.Dataset.from_frame(theirs.iloc[:20_000].rename(columns={str(n): n for n in ours})),
-        ]
-    )
-    shares = [one_hot(both.schema, half).mean(axis=0) for half in np.split(both.columns, 2, axis=1)]
-    return bool(np.abs(shares[0] - shares[1]).max() < 5 / np.sqrt(2 * len(first))), "same margins"
+def _impute(inputs: Inputs, name: str) -> Contest:
+    asked = _Questions(inputs, name)
+
+    theirs = partial(PyagrumNetwork(asked.fitted.network).impute, asked.frame)
+
+    def agree(ours: Any, theirs: Any) -> tuple[bool, str]:
+        return close(1e-9)(asked.fitted.log_prob(ours), asked.fitted.log_prob(theirs))
+
+    return Contest(partial(asked.fitted.impute, asked.frame), [Peer("pyAgrum", theirs)], agree)
+
+
+def _same_margins(fitted: FittedNetwork, ours: Any, theirs: Any) -> tuple[bool, str]:
+    parts = [encode(own.iloc[:20_000], fitted.schema) for own in (ours, theirs)]
+    shares = [one_hot(fitted.schema, own.columns).mean(axis=0) for own in parts]
+    gap = np.abs(shares[0] - shares[1]).max()
+    return bool(gap < 5 / np.sqrt(2 * len(parts[0]))), "same margins"

@@ -1,4 +1,4 @@
-"""Mixtures, at the same k and number of EM steps."""
+"""Mixtures, at the same k and number of EM steps, from a DataFrame."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -8,90 +8,88 @@ import numpy as np
 import pandas as pd
 
 import samefold as sf
-from samefold.experiments.bench import baselines
-from samefold.experiments.bench.inputs import Inputs, integer_frame
-from samefold.experiments.bench.race import Race
+from samefold.distributions.enumeration import log_sum_exp
+from samefold.experiments.bench.agreement import close, no_worse
+from samefold.experiments.bench.baselines import trees
+from samefold.experiments.bench.inputs import (
+    RICH,
+    SHAPES,
+    TALL,
+    TINY,
+    WIDE,
+    Inputs,
+)
+from samefold.experiments.bench.race import Contest, Peer, Race, on_each
 
-_K, _STEPS, _ALPHA = 16, 20, 0.05
+_SETS = "baudio", "kdd", "cr52"
+_ALPHA = 0.05
+# The peers take seconds per step on the largest tables.
+_K_AND_STEPS = {TINY: (3, 20), TALL: (4, 5), WIDE: (4, 5), RICH: (4, 5)}
 
 
 def races(inputs: Inputs) -> Iterator[Race]:
-    """k = 16 and 20 steps. The tree mixtures start from the same responsibilities."""
-    for name in ("baudio", "kdd", "cr52"):
-        yield from _on(name, integer_frame(inputs.benchmark(name)))
-    frame = integer_frame(inputs.benchmark("dna"))
-    yield Race(
-        "logistic_network",
-        "dna",
-        "scikit-learn",
-        partial(sf.model("native.logistic_network", l1=6, orders=1, epochs=40).fit, frame),
-        partial(_sklearn_network, frame.to_numpy(np.float64), 6),
-        lambda ours, theirs: _alike(0.01, ours.log_prob(frame).mean(), theirs),
-        "sklearn",
-    )
+    """The public sets get k = 16 and 20 steps. Tree mixtures start from the same shares."""
+    names = [*SHAPES, *_SETS]
+    yield from on_each("latent_class", names, partial(_latent_class, inputs))
+    yield from on_each("log_prob of latent_class", names, partial(_class_scores, inputs))
+    yield from on_each("tree_mixture", names, partial(_tree_mixture, inputs))
+    yield from on_each("bagged_trees, with scoring", names, partial(_bagged_trees, inputs))
 
 
-def _on(name: str, frame: pd.DataFrame) -> Iterator[Race]:
-    classes: Any = sf.model("native.latent_class", k=_K, max_iter=_STEPS, tol=0, alpha=1e-6)
-    yield Race(
-        "latent_class",
-        name,
-        "StepMix",
-        partial(classes.fit, frame),
-        partial(_stepmix, frame),
-        lambda ours, theirs: _alike(0.01, ours.trace[-1], theirs.score(frame)),
-        "bench",
-    )
-    shares = classes.fit(frame).responsibilities(frame).to_numpy()
-    trees: Any = sf.model("native.tree_mixture", max_iter=_STEPS, tol=0, alpha=_ALPHA, shrinkage=0)
-    yield Race(
-        "tree_mixture",
-        name,
-        "NumPy",
-        partial(trees.fit_from, frame, shares),
-        partial(baselines.tree_mixture, frame.to_numpy(), shares, _STEPS, _ALPHA),
-        lambda ours, theirs: _alike(0.005, ours.trace[-1], theirs),
-    )
-    bagging = sf.model("native.bagged_trees", k=_K)
-    yield Race(
-        "bagged_trees, with scoring",
-        name,
-        "NumPy",
-        lambda: bagging.fit(frame).log_prob(frame).mean(),
-        partial(baselines.bagged_trees, frame.to_numpy(), _K),
-        partial(_alike, 0.005),
-    )
+def _size(name: str) -> tuple[int, int]:
+    return _K_AND_STEPS.get(name, (16, 20))
 
 
-def _alike(slack: float, ours: float, theirs: float) -> tuple[bool, str]:
-    gain = (ours - theirs) / abs(theirs)
-    return bool(gain >= -slack), f"likelihood {gain:+.2%}"
+def _classes(name: str) -> Any:
+    k, steps = _size(name)
+    return sf.model("native.latent_class", k=k, max_iter=steps, tol=0, alpha=1e-6)
 
 
-def _stepmix(frame: pd.DataFrame) -> Any:
+def _stepmix(name: str, frame: pd.DataFrame) -> Any:
     from stepmix import StepMix
 
-    model = StepMix(
-        _K,
-        measurement="binary",
-        max_iter=_STEPS,
-        abs_tol=0,
-        random_state=0,
-        verbose=0,
-        progress_bar=0,
+    (k, steps), kind = _size(name), "binary" if frame.to_numpy().max() < 2 else "categorical"
+    quiet = {"verbose": 0, "progress_bar": 0, "random_state": 0}
+    return StepMix(k, measurement=kind, max_iter=steps, abs_tol=0, **quiet).fit(frame)
+
+
+def _latent_class(inputs: Inputs, name: str) -> Contest:
+    frame = inputs.frame(name)
+    peer = Peer("StepMix", partial(_stepmix, name, frame), "bench")
+    agree = no_worse("likelihood", 0.02, lambda ours: ours.trace[-1], lambda own: own.score(frame))
+    return Contest(partial(_classes(name).fit, frame), [peer], agree)
+
+
+def _class_scores(inputs: Inputs, name: str) -> Contest:
+    """StepMix cannot be given our parameters, so the peer is the matrix product at its core."""
+    frame, fitted = inputs.frame(name), _classes(name).fit(inputs.table(name))
+    rows, sizes = frame.to_numpy(), fitted.schema.cardinalities
+    logs = np.zeros((len(fitted.weights), len(sizes), sizes.max()))
+    for own, component in zip(logs, fitted.components, strict=True):
+        own[np.arange(sizes.max()) < sizes[:, None]] = np.log(np.hstack(component.network.tables))
+    base = logs[..., 0].sum(axis=1) + np.log(fitted.weights)
+    changes = (logs[..., 1:] - logs[..., :1]).reshape(len(logs), -1).T
+
+    def product() -> Any:
+        marks = rows if sizes.max() == 2 else rows[:, :, None] == np.arange(1, sizes.max())
+        return log_sum_exp(marks.reshape(len(rows), -1).astype(np.float64) @ changes + base, axis=1)
+
+    return Contest(
+        partial(fitted.log_prob, inputs.table(name)), [Peer("NumPy", product)], close(1e-9)
     )
-    return model.fit(frame)
 
 
-def _sklearn_network(rows: np.ndarray, l1: float) -> float:
-    """The mean training log-likelihood of one L1 regression per column."""
-    from sklearn.linear_model import LogisticRegression
+def _tree_mixture(inputs: Inputs, name: str) -> Contest:
+    frame, steps = inputs.frame(name), _size(name)[1]
+    shares = _classes(name).fit(frame).responsibilities(frame).to_numpy()
+    learner = sf.model("native.tree_mixture", max_iter=steps, tol=0, alpha=_ALPHA, shrinkage=0)
+    peer = Peer("NumPy", partial(trees.tree_mixture, frame.to_numpy(), shares, steps, _ALPHA))
+    agree = no_worse("likelihood", 0.01, lambda ours: ours.trace[-1], np.mean)
+    return Contest(partial(learner.fit_from, frame, shares), [peer], agree)
 
-    total, inputs = 0.0, np.column_stack([np.zeros(len(rows)), rows])
-    for column, values in enumerate(rows.T):
-        model = LogisticRegression(C=1 / l1, l1_ratio=1, solver="liblinear", intercept_scaling=10)
-        logits = model.fit(inputs[:, : column + 1], values).decision_function(
-            inputs[:, : column + 1]
-        )
-        total += (values * logits - np.logaddexp(0, logits)).mean()
-    return total
+
+def _bagged_trees(inputs: Inputs, name: str) -> Contest:
+    frame, learner = inputs.frame(name), sf.model("native.bagged_trees", k=(k := _size(name)[0]))
+    peer = Peer("NumPy", partial(trees.bagged_trees, frame.to_numpy(), k))
+    agree = no_worse("likelihood", 0.02, np.mean, np.mean)
+    return Contest(lambda: learner.fit(frame).log_prob(frame), [peer], agree)

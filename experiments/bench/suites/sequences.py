@@ -1,63 +1,60 @@
 """Fitting and scoring ragged sequences."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import samefold as sf
-from samefold.experiments.bench.inputs import Inputs
-from samefold.experiments.bench.race import Race
+from samefold.experiments.bench.agreement import close
+from samefold.experiments.bench.inputs import (
+    Inputs,
+)
+from samefold.experiments.bench.race import Contest, Peer, Race, on_each
 
 _PEER_SEQUENCES = 10_000
 
 
 def races(inputs: Inputs) -> Iterator[Race]:
     """pomegranate scores in a Python loop, so it gets a sample; the ratio is of symbol rates."""
-    if path := inputs.find("msnbc.seq", "msnbc.seq.gz"):
-        label, data = "msnbc", sf.read_sequences(path)
+    names = "150 sequences", "msnbc"
+    yield from on_each("markov_chain, with scoring", names, partial(_contest, inputs))
+
+
+def _contest(inputs: Inputs, name: str) -> Contest:
+    if name == "msnbc":
+        data = sf.read_sequences(inputs.file("msnbc.seq"))
     else:
-        seeds = sf.Sequences.from_lists(
-            np.random.default_rng(0).integers(17, size=(200, 5)).tolist()
+        rng = np.random.default_rng(0)
+        data = sf.Sequences.from_lists(
+            rng.integers(5, size=n).tolist() for n in rng.integers(1, 9, 150)
         )
-        label, data = "generated", sf.model("native.markov_chain").fit(seeds).sample(1_000_000)  # type: ignore[attr-defined]
-    learner, few = sf.model("native.markov_chain", alpha=0), data.take(np.arange(_PEER_SEQUENCES))
+    learner = sf.model("native.markov_chain", alpha=0)
+    few = data.take(np.arange(min(len(data), _PEER_SEQUENCES)))
 
-    def ours() -> tuple[sf.Sequences, Any]:
-        return data, learner.fit(data).log_prob(data)
+    def agree(_ours: Any, theirs: Any) -> tuple[bool, str]:
+        totals = learner.fit(few).log_prob(few).sum(), theirs[1]
+        return close(1e-5)(*(total / len(few.codes) for total in totals))
 
-    def theirs() -> tuple[sf.Sequences, Any]:
-        import torch
-        from pomegranate.markov_chain import MarkovChain
-
-        # An end symbol makes it the same model as ours.
-        end, lengths = len(few.symbols), few.lengths
-        batches = [
-            torch.tensor(
-                np.pad(rows.codes.reshape(len(rows), -1), ((0, 0), (0, 1)), constant_values=end),
-                dtype=torch.int64,
-            )[..., None]
-            for rows in (
-                few.take(np.flatnonzero(lengths == length)) for length in np.unique(lengths)
-            )
-        ]
-        chain = MarkovChain(k=1, n_categories=[end + 1])
-        for batch in batches:
-            chain.summarize(batch)
-        chain.from_summaries()
-        return few, sum(float(chain.log_probability(batch).sum()) for batch in batches)
-
-    def agree(_ours: Any, result: Any) -> tuple[bool, str]:
-        gap = abs(learner.fit(few).log_prob(few).sum() - result[1]) / len(few.codes)
-        return bool(gap < 1e-5), "equal to 1e-05 per symbol"
-
-    yield Race(
-        "markov_chain, with scoring",
-        f"{label}, {len(data):,} sequences",
-        "pomegranate, per symbol",
-        ours,
-        theirs,
-        agree,
-        "pomegranate",
-        lambda result: len(result[0].codes),
+    peer = Peer("pomegranate, per symbol", lambda: (few, _pomegranate(few)), "pomegranate")
+    return Contest(
+        lambda: (data, learner.fit(data).log_prob(data)), [peer], agree, lambda r: len(r[0].codes)
     )
+
+
+def _pomegranate(data: sf.Sequences) -> float:
+    """The total log-likelihood. An end symbol makes it the same model as ours."""
+    import torch
+    from pomegranate.markov_chain import MarkovChain
+
+    end, batches = len(data.symbols), []
+    for length in np.unique(data.lengths):
+        codes = data.take(np.flatnonzero(data.lengths == length)).codes.reshape(-1, length)
+        ended = np.pad(codes, ((0, 0), (0, 1)), constant_values=end)
+        batches.append(torch.tensor(ended, dtype=torch.int64)[..., None])
+    chain = MarkovChain(k=1, n_categories=[end + 1])
+    for batch in batches:
+        chain.summarize(batch)
+    chain.from_summaries()
+    return sum(float(chain.log_probability(batch).sum()) for batch in batches)

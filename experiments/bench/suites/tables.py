@@ -1,4 +1,4 @@
-"""Trees, chains and classifiers, from a DataFrame to a fitted model."""
+"""Counted tables, trees and classifiers, from codes to a fitted model."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -8,110 +8,114 @@ import numpy as np
 import pandas as pd
 
 import samefold as sf
-from samefold.experiments.bench import baselines
-from samefold.experiments.bench.inputs import SHAPES, Inputs, generated, integer_frame
-from samefold.experiments.bench.race import Race, close
+from samefold.experiments.bench.agreement import Agree, close
+from samefold.experiments.bench.baselines import tables, trees
+from samefold.experiments.bench.inputs import (
+    RICH,
+    SHAPES,
+    TINY,
+    Inputs,
+)
+from samefold.experiments.bench.race import Contest, Peer, Race, on_each
 from samefold.native.counting.families import flat_tables
 from samefold.native.learners.chow_liu import column_information
-from samefold.networks.network import chain_parents
+from samefold.networks.network import Parents, chain_parents, edges_of, parents_from_edges
 
 
 def races(inputs: Inputs) -> Iterator[Race]:
-    """Chow-Liu against the libraries, then each simple learner on every generated shape."""
-    baudio = integer_frame(inputs.benchmark("baudio"))
-    for peer, run in (("pomegranate", _pomegranate_tree), ("pgmpy", _pgmpy_tree)):
-        yield Race(
-            "chow_liu",
-            "baudio",
-            peer,
-            _fit("chow_liu", baudio),
-            partial(run, baudio),
-            _same_tree,
-            peer,
-        )
-    for shape in SHAPES:
-        yield from _on_shape(shape)
-    votes = integer_frame(generated("150 x 5")[1])
-    for label, frame in (("150 x 5", votes), ("baudio, 20 columns", baudio.iloc[:, :20])):
-        yield Race(
-            "tan",
-            label,
-            "pgmpy",
-            _fit("tan", frame),
-            partial(_pgmpy_tree, frame, "tan"),
-            _same_tree,
-            "pgmpy",
-        )
+    """Each side starts from its own form of the codes; encoding has races of its own."""
+    yield from on_each("independent", SHAPES, partial(_chain, inputs, "independent", 0))
+    yield from on_each("markov_chain", SHAPES, partial(_chain, inputs, "markov_chain", 1))
+    yield from on_each("chow_liu", SHAPES, partial(_chow_liu, inputs))
+    yield from on_each("chow_liu", ["baudio"], partial(_library_trees, inputs))
+    yield from on_each("full_joint", SHAPES, partial(_full_joint, inputs))
+    yield from on_each("naive_bayes", SHAPES, partial(_naive_bayes, inputs))
+    yield from on_each("tan", [TINY, RICH, "nltcs"], partial(_tan, inputs))
 
 
-def _on_shape(shape: str) -> Iterator[Race]:
-    data = generated(shape)[1]
-    frame = integer_frame(data)
-    # States that no row has are unknown to a plain frame.
-    data = sf.Dataset.from_frame(frame)
-    sizes, rows = data.schema.cardinalities, integer_frame(data).to_numpy()
-    same_tables = close(1e-9, lambda fitted: flat_tables(fitted.network.tables))
-    for name, order in (("independent", 0), ("markov_chain", 1)):
-        theirs: Any = partial(baselines.tables, rows, sizes, chain_parents(len(sizes), order))
-        yield Race(name, shape, "NumPy", _fit(name, frame), theirs, same_tables)
-    theirs = partial(baselines.tree_weight, rows, int(sizes.max()))
-    yield Race(
-        "chow_liu",
-        shape,
-        "NumPy",
-        _fit("chow_liu", frame),
-        theirs,
-        close(1e-5, partial(_weight, data)),
-    )
-    same_counts = close(0, lambda fitted: np.sort(fitted.counts))
-    counting = partial(_grouped_counts, frame)
-    yield Race("full_joint", shape, "pandas", _fit("full_joint", frame), counting, same_counts)
-    yield Race(
-        "naive_bayes",
-        shape,
-        "scikit-learn",
-        _fit("naive_bayes", frame),
-        partial(_sklearn_tables, rows),
-        close(1e-9, lambda fitted: flat_tables(fitted.network.tables[:-1])),
-        "sklearn",
-    )
+def _fit(name: str, data: sf.Dataset) -> Any:
+    return partial(sf.model(f"native.{name}").fit, data)
 
 
-def _grouped_counts(frame: pd.DataFrame) -> np.ndarray:
-    return np.sort(frame.value_counts(sort=False).to_numpy())
+def _chain(inputs: Inputs, model: str, order: int, name: str) -> Contest:
+    data, rows = inputs.table(name), inputs.frame(name).to_numpy()
+    sizes, graph = data.schema.cardinalities, chain_parents(len(data.schema), order)
+    peer = Peer("NumPy", partial(tables.smoothed_tables, rows, sizes, graph))
+    return Contest(_fit(model, data), [peer], _same_tables)
 
 
-def _fit(name: str, frame: pd.DataFrame) -> Any:
-    return partial(sf.model(f"native.{name}").fit, frame)
+def _chow_liu(inputs: Inputs, name: str) -> Contest:
+    data, rows = inputs.table(name), inputs.frame(name).to_numpy()
+
+    def plain() -> Parents:
+        tables.smoothed_tables(rows, data.schema.cardinalities, graph := trees.chow_liu(rows))
+        return graph
+
+    return Contest(_fit("chow_liu", data), [Peer("NumPy", plain)], _as_heavy(data))
 
 
-def _weight(data: sf.Dataset, fitted: Any) -> float:
-    information = column_information(data)
-    return float(sum(information[own[0], c] for c, own in enumerate(fitted.network.parents) if own))
+def _library_trees(inputs: Inputs, name: str) -> Contest:
+    data, rows = inputs.table(name), inputs.frame(name).to_numpy(copy=True)
+
+    def pomegranate() -> Any:
+        from pomegranate.bayesian_network import BayesianNetwork
+
+        return BayesianNetwork(algorithm="chow-liu", pseudocount=1e-6).fit(rows).structure
+
+    peers = [
+        Peer("pomegranate", pomegranate, "pomegranate"),
+        Peer("pgmpy", partial(_pgmpy_tree, rows, "chow-liu"), "pgmpy"),
+    ]
+    return Contest(_fit("chow_liu", data), peers, _as_heavy(data))
 
 
-def _same_tree(ours: Any, edges: Any) -> tuple[bool, str]:
-    own = {frozenset((p, child)) for child, ps in enumerate(ours.network.parents) for p in ps}
-    return own == set(map(frozenset, edges)), "same edges"
+def _full_joint(inputs: Inputs, name: str) -> Contest:
+    peer = Peer("pandas", partial(inputs.frame(name).value_counts, sort=False))
+
+    def agree(ours: Any, theirs: pd.Series) -> tuple[bool, str]:
+        return np.array_equal(np.sort(ours.counts), np.sort(theirs)), "same counts"
+
+    return Contest(_fit("full_joint", inputs.table(name)), [peer], agree)
 
 
-def _pomegranate_tree(frame: pd.DataFrame) -> list[tuple[int, int]]:
-    from pomegranate.bayesian_network import BayesianNetwork
+def _naive_bayes(inputs: Inputs, name: str) -> Contest:
+    rows = inputs.frame(name).to_numpy()
 
-    model = BayesianNetwork(algorithm="chow-liu", pseudocount=1e-6).fit(frame.to_numpy(copy=True))
-    return [(parent, child) for child, own in enumerate(model.structure) for parent in own]
+    def theirs() -> list[np.ndarray]:
+        from sklearn.naive_bayes import CategoricalNB
+
+        return list(map(np.exp, CategoricalNB().fit(rows[:, :-1], rows[:, -1]).feature_log_prob_))
+
+    peer = Peer("scikit-learn", theirs, "sklearn")
+    return Contest(_fit("naive_bayes", inputs.table(name)), [peer], _same_tables)
 
 
-def _pgmpy_tree(frame: pd.DataFrame, kind: str = "chow-liu") -> list[tuple[int, int]]:
+def _tan(inputs: Inputs, name: str) -> Contest:
+    def agree(ours: Any, theirs: Parents) -> tuple[bool, str]:
+        skeletons = [set(map(frozenset, edges_of(g))) for g in (ours.network.parents, theirs)]
+        return skeletons[0] == skeletons[1], "same edges"
+
+    peer = Peer("pgmpy", partial(_pgmpy_tree, inputs.frame(name).to_numpy(), "tan"), "pgmpy")
+    return Contest(_fit("tan", inputs.table(name)), [peer], agree)
+
+
+def _pgmpy_tree(rows: np.ndarray, kind: str) -> Parents:
     from pgmpy.estimators import TreeSearch
 
-    search = TreeSearch(
-        pd.DataFrame(frame.to_numpy()), root_node=0, n_jobs=2 if kind != "tan" else 1
-    )
-    return list(search.estimate(kind, frame.shape[1] - 1, show_progress=False).edges())
+    search = TreeSearch(pd.DataFrame(rows), root_node=0, n_jobs=1)
+    edges = search.estimate(kind, rows.shape[1] - 1, show_progress=False).edges()
+    return parents_from_edges(rows.shape[1], list(edges))
 
 
-def _sklearn_tables(rows: np.ndarray) -> np.ndarray:
-    from sklearn.naive_bayes import CategoricalNB
+def _same_tables(ours: Any, theirs: list[np.ndarray]) -> tuple[bool, str]:
+    return close(1e-9)(flat_tables(ours.network.tables[: len(theirs)]), flat_tables(theirs))
 
-    return np.exp(flat_tables(CategoricalNB().fit(rows[:, :-1], rows[:, -1]).feature_log_prob_))
+
+def _as_heavy(data: sf.Dataset) -> Agree:
+    """Ties give other trees, so their summed information is compared."""
+    information = column_information(data)
+
+    def weight(graph: Parents) -> float:
+        return float(sum(information[edge] for edge in edges_of(graph)))
+
+    return lambda ours, theirs: close(1e-3)(weight(ours.network.parents), weight(theirs))

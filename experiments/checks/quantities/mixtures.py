@@ -2,7 +2,6 @@
 
 from functools import partial
 from math import log
-from typing import Any
 
 import numpy as np
 
@@ -38,13 +37,13 @@ def _referee_em(sample: Sample, data: Dataset) -> list[float]:
 
 def _em(backend: str, data: Dataset) -> Reading:
     plain = {"reseed": False} if backend == "native" else {}
-    learner: Any = model(f"{backend}.latent_class", k=_CLASSES, max_iter=_STEPS, tol=0, **plain)
+    learner = model(f"{backend}.latent_class", k=_CLASSES, max_iter=_STEPS, tol=0, **plain)
     return Reading(learner.fit_from(data, _start(data)).log_prob(_scored(data)))
 
 
 def _posterior_means(name: str, data: Dataset) -> Reading:
     """Each row's probability does not depend on how the classes are labelled."""
-    fitted: Any = model(name, k=_CLASSES, scouts=0, tune=300).fit(data)
+    fitted = model(name, k=_CLASSES, scouts=0, tune=300).fit(data)
     values = np.exp(fitted.draws.log_likelihood(data.schema, data.columns))
     with np.errstate(invalid="ignore"):
         errors = np.nan_to_num(values.std(axis=(0, 1)) / np.sqrt(r_hat_and_ess(values)[1]))

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 from math import prod
-from typing import Any
 
 from samefold.data.dataset import Dataset
 from samefold.experiments.checks.quantity import (
@@ -56,7 +55,7 @@ def _score(name: str, score: ScoreName) -> Quantity:
 
 
 def _graph(name: str, data: Dataset) -> Parents:
-    fitted: Any = model(name).fit(data)
+    fitted = model(name).fit(data)
     return tuple(fitted.network.parents)
 
 

@@ -69,7 +69,7 @@ def _referee_query(sample: Sample, data: Dataset) -> list[float]:
 
 
 def _class_posteriors(name: str, data: Dataset) -> Reading:
-    fitted: Any = model(name).fit(data)
+    fitted = model(name).fit(data)
     return Reading(fitted.predict_proba(_scored(data), data.schema.names[-1]).to_numpy())
 
 
@@ -80,14 +80,14 @@ def _referee_posteriors(sample: Sample, data: Dataset) -> list[list[float]]:
 
 
 def _sklearn_posteriors(_library: str, data: Dataset) -> Reading:
-    learner: Any = model("sklearn.naive_bayes")
+    learner = model("sklearn.naive_bayes")
     if len(data.schema) == 1:
         return _class_posteriors("sklearn.naive_bayes", data)
     return Reading(learner.estimator(data).predict_proba(_scored(data).codes[:, :-1]))
 
 
 def _markov(backend: str, data: Dataset) -> Reading:
-    fitted: Any = model(f"{backend}.markov_chain", order=max(map(len, _chain(data, 2)))).fit(data)
+    fitted = model(f"{backend}.markov_chain", order=max(map(len, _chain(data, 2)))).fit(data)
     return Reading(np.concatenate([table.ravel() for table in fitted.network.tables]))
 
 

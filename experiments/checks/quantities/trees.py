@@ -21,7 +21,7 @@ def _upper(matrix: np.ndarray) -> Reading:
 
 
 def _native_tree(data: Dataset) -> tuple[Any, _Edges]:
-    fitted: Any = model("native.chow_liu", alpha=0).fit(data)
+    fitted = model("native.chow_liu", alpha=0).fit(data)
     return fitted, edges_of(fitted.network.parents)
 
 

@@ -23,8 +23,9 @@ def command(
 ) -> None:
     """Time each feature beside its peer, and check that both give the same answer.
 
-    SUITES are commands, inference, mixtures, posterior, reading, search, sequences and tables;
-    by default all run. Without --data, the benchmark sets are downloaded and the rest generated.
+    SUITES are commands, inference, mixtures, networks, overheads, posterior, reading, search,
+    sequences and tables; by default all run. Without --data, the benchmark sets are downloaded,
+    and races on other public files are skipped.
 
     \b
     Example:

@@ -1,9 +1,39 @@
-from samefold.experiments.bench.race import Race, close
+import json
+import time
+
+import pytest
+from helpers import needs
+
+from samefold.experiments.bench.agreement import close, no_worse
+from samefold.experiments.bench.race import Contest, Peer, Race
 
 
-def test_a_race_notices_another_answer():
-    lines = [
-        Race("sum", "x", "peer", lambda: 1.0, lambda v=value: v, close(1e-9)).run()
-        for value in (1.0, 1.1)
-    ]
-    assert [line["check"].startswith("DIFFERS") for line in lines] == [False, True]
+def line(*peers, agree=None):
+    return Race("sum", "x", lambda: Contest(lambda: -1.0, peers, agree or close(1e-9))).run()
+
+
+def test_the_fastest_peer_is_reported_unless_another_differs():
+    slow, quick = Peer("slow", lambda: time.sleep(0.2) or -1.0), Peer("quick", lambda: -1.0)
+    assert (line(slow, quick).peer, line(quick).matches) == ("quick", True)
+    wrong = line(quick, Peer("wrong", lambda: -0.9))
+    assert (wrong.peer, wrong.matches) == ("wrong", False)
+
+
+@pytest.mark.parametrize(("theirs", "matches"), [(-2.0, True), (-0.999, True), (-0.9, False)])
+def test_a_search_may_not_fall_far_behind(theirs, matches):
+    assert line(Peer("p", lambda: theirs), agree=no_worse("score", 0.01, float)).matches is matches
+
+
+def test_nothing_timed_is_no_success(run):
+    assert run("bench", "--only", "zzz").exit_code == 2
+    skipped = run("bench", "sequences", "--only", "msnbc")
+    assert (skipped.exit_code, "holds no msnbc.seq" in skipped.stdout) == (1, True)
+
+
+@pytest.mark.slow
+@needs("pgmpy", "pomegranate", "pyagrum", "sklearn", "bench")
+def test_every_peer_gives_our_answer_on_the_tiny_table(run):
+    suites = "commands inference mixtures networks reading search sequences tables"
+    races = json.loads(run("bench", *suites.split(), "--only", "on 150", "--json").stdout)["races"]
+    assert len(races) > 25
+    assert [race["operation"] for race in races if not race["matches"]] == []

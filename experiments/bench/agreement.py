@@ -1,0 +1,33 @@
+"""Whether two sides of a race gave the same answer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Agree = Callable[[Any, Any], tuple[bool, str]]
+"""Given our result and a peer's: whether they match, and a word on it."""
+
+
+def close(tolerance: float, read: Callable[[Any], Any] = np.asarray) -> Agree:
+    """Our numbers, as `read` gives them, equal the peer's."""
+
+    def agree(ours: Any, theirs: Any) -> tuple[bool, str]:
+        gap = float(np.abs(np.ravel(read(ours)) - np.ravel(theirs)).max())
+        equal = f"equal to {tolerance:g}" if tolerance else "equal"
+        return gap <= tolerance, equal if gap <= tolerance else f"off by {gap:.2g}"
+
+    return agree
+
+
+def no_worse(
+    what: str, slack: float, ours: Callable[[Any], float], theirs: Callable[[Any], float] = float
+) -> Agree:
+    """For searches and random starts: our score is behind by at most this share of the peer's."""
+
+    def agree(our_result: Any, their_result: Any) -> tuple[bool, str]:
+        goal = theirs(their_result)
+        gain = (ours(our_result) - goal) / abs(goal)
+        return bool(gain >= -slack - 1e-12), f"{what} {gain:+.2%}"
+
+    return agree

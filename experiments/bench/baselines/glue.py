@@ -1,0 +1,41 @@
+"""The script that a user would write in place of `compare`, from the fastest peer for each model.
+
+Run with a CSV file, it prints the held-out log-likelihood of independent columns, a Chow-Liu tree
+and hill climbing. It loads no Numba.
+"""
+
+import json
+import sys
+
+import numpy as np
+import pandas as pd
+
+from samefold.experiments.bench.baselines.tables import log_prob, smoothed_tables
+from samefold.experiments.bench.baselines.trees import chow_liu
+from samefold.networks.network import Parents, parents_from_edges
+from samefold.splits import k_fold
+
+
+def held_out_scores(frame: pd.DataFrame) -> list[float]:
+    """The three scores, over five folds of a frame of codes."""
+    rows, totals = frame.to_numpy(), np.zeros(3)
+    sizes = rows.max(axis=0) + 1
+    for fold in k_fold(len(rows), 5):
+        train, test = (np.asfortranarray(rows[own]) for own in (fold.train, fold.test))
+        graphs = ((),) * len(sizes), chow_liu(train), _hill_climb(train)
+        totals += [log_prob(test, g, smoothed_tables(train, sizes, g)).sum() for g in graphs]
+    return (totals / len(rows)).tolist()
+
+
+def _hill_climb(rows: np.ndarray) -> Parents:
+    from samefold.adapters.pyagrum.bridge import learners
+    from samefold.data.dataset import Dataset
+
+    (learner,) = learners(Dataset.from_frame(pd.DataFrame(rows)), 1)
+    learner.useGreedyHillClimbing()
+    learner.useScoreBIC()
+    return parents_from_edges(rows.shape[1], list(learner.learnDAG().arcs()))
+
+
+if __name__ == "__main__":
+    print(json.dumps(held_out_scores(pd.read_csv(sys.argv[1]))))
