@@ -1,15 +1,16 @@
 """Optional libraries: whether they are installed, and how to get them."""
 
+from importlib import import_module
 from importlib.util import find_spec
 
 from samefold.errors import MissingBackendError
+from samefold.models.catalog import MODELS
 
 _MODULES_OF_EXTRA = {
-    "pgmpy": ("pgmpy",),
-    "pomegranate": ("pomegranate",),
-    "pyagrum": ("pyagrum",),
+    # An adapter's backend is its library's name, unless a line below says otherwise.
+    **{library: (library,) for library in {name.partition(".")[0] for name in MODELS}},
+    "native": (),
     "pymc": ("pymc", "nutpie", "arviz"),
-    "sklearn": ("sklearn",),
     "arviz": ("arviz",),
     "dask": ("distributed",),
     "tune": ("botorch",),
@@ -31,3 +32,9 @@ def require(extra: str) -> None:
     """Raise `MissingBackendError` unless an extra is installed."""
     if not is_installed(extra):
         raise MissingBackendError(install_hint(extra))
+
+
+def import_extra(extra: str) -> None:
+    """Import an extra's libraries."""
+    for module in _MODULES_OF_EXTRA.get(extra, ()):
+        import_module(module)

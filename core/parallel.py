@@ -5,11 +5,11 @@ avoided because they abort the process after a fork, or when two threads call th
 """
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
+from threading import Lock
 from typing import TypeVar
 
 from samefold.threads import thread_count, thread_limit
@@ -31,25 +31,38 @@ def thread_map(
 ) -> list[Result]:
     """`function` of each item, in order. Calls made inside it share out the threads left."""
     items = list(items)
-    threads = min(len(items), threads_for(work))
+    return stream_map(function, items, min(len(items), threads_for(work)))
+
+
+def stream_map(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> list[Result]:
+    """`thread_map` over items that are made one at a time, as a thread falls free."""
     if threads <= 1:
         return [function(item) for item in items]
-    share, waiting, results = max(1, thread_count() // threads), enumerate(items), {}
+    share, waiting, lock = max(1, thread_count() // threads), enumerate(items), Lock()
+    results: dict[int, Result] = {}
+    stopped = False
+
+    def claim() -> tuple[int, Item] | None:
+        with lock:
+            return None if stopped else next(waiting, None)
 
     def work_through() -> None:
+        nonlocal stopped
         try:
             with thread_limit(share):
-                for place, item in waiting:
-                    results[place] = function(item)
+                while (claimed := claim()) is not None:
+                    results[claimed[0]] = function(claimed[1])
         finally:
             # After an error or an interrupt, the other threads start nothing more.
-            deque(waiting, maxlen=0)
+            stopped = True
 
     helpers = [_pool().submit(work_through) for _ in range(threads - 1)]
     work_through()
     for helper in helpers:
         helper.result()
-    return [results[place] for place in range(len(items))]
+    return [results[place] for place in range(len(results))]
 
 
 @cache

@@ -14,7 +14,8 @@ import pandas as pd
 from samefold.adapters.base import load
 from samefold.adapters.network import InferringNetwork, require_small_tables, varying_columns
 from samefold.data.dataset import Dataset
-from samefold.data.schema import Floats
+from samefold.data.schema import Codes, Floats
+from samefold.distributions import enumeration
 from samefold.errors import UnsupportedError
 from samefold.networks.network import Network, Parents, table_shapes
 from samefold.threads import thread_count
@@ -117,7 +118,7 @@ class PyagrumNetwork(InferringNetwork):
         # Tables and engines crash the interpreter if they outlive their network.
         return to_pyagrum(self.network, coded=True)
 
-    def _engine(self, evidence: dict[int, Any]) -> Any:
+    def _engine(self, evidence: dict[int, int]) -> Any:
         import pyagrum
 
         engine = pyagrum.LazyPropagation(self._net)
@@ -139,16 +140,16 @@ class PyagrumNetwork(InferringNetwork):
         posterior = engine.jointPosterior(set(names)) if names[1:] else engine.posterior(names[0])
         return probability * table_by_axes(posterior, names)
 
+    def _most_probable(self, columns: Codes) -> Codes:
+        import pyagrum
+
+        try:
+            return super()._most_probable(columns)
+        except pyagrum.FatalError:
+            # `mpe` raises "Empty tensor" on many networks of some size.
+            return enumeration.most_probable(self._log_any, self.schema, columns)
+
     def _explanation(self, evidence: dict[int, int]) -> dict[int, int]:
-        # With hard evidence on a whole clique, `mpe` raises "Empty tensor"; so it is nearly hard.
-        sizes = self.schema.cardinalities
-        likelihoods = {
-            position: [
-                1.0 if state == code else _NEGLIGIBLE_PRIOR for state in range(sizes[position])
-            ]
-            for position, code in evidence.items()
-            if sizes[position] > 1
-        }
-        best = self._engine(likelihoods).mpe()
+        best = self._engine(evidence).mpe()
         hidden = (position for position in range(len(self.schema)) if position not in evidence)
         return {position: best[node_name(position)] for position in hidden}

@@ -136,7 +136,13 @@ class Dataset:
 
     def take(self, rows: NDArray[np.integer]) -> "Dataset":
         """The rows at these positions, under the same schema."""
-        rows = np.arange(len(self))[rows]  # Refuses a position past the end.
+        rows = np.asarray(rows)
+        if (
+            rows.dtype.kind not in "iu"
+            or rows.min(initial=0) < 0
+            or rows.max(initial=0) >= len(self)
+        ):
+            rows = np.arange(len(self))[rows if rows.size else []]  # NumPy's rules and errors.
         measurements = {name: values[rows] for name, values in self.measurements.items()}
         aside = {name: values[rows] for name, values in self.aside.items()}
         columns = np.empty((len(self.schema), len(rows)), dtype=np.int16)

@@ -20,6 +20,8 @@ from samefold.data.schema import (
 )
 from samefold.errors import InputError
 
+_ROWS_PER_BLOCK = 2**16
+
 
 class Factors(NamedTuple):
     """A column by its distinct values.
@@ -97,10 +99,19 @@ def encode_column(variable: Variable, values: pd.Series, blank_code: int) -> np.
     return _coded(variable, used, blank_code)
 
 
+def looked_up(table: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """`table[positions]`. NumPy widens positions to 64 bits first, so it gets a block at a time."""
+    out = np.empty(len(positions), table.dtype)
+    for start in range(0, len(out), _ROWS_PER_BLOCK):
+        block = slice(start, start + _ROWS_PER_BLOCK)
+        table.take(positions[block], out=out[block], mode="wrap")
+    return out
+
+
 def _coded(variable: Variable, factors: Factors, blank_code: int) -> np.ndarray:
     if blank_code == UNOBSERVED and tuple(factors.distinct) == variable.states:
         return factors.positions
-    return _lookup(variable, factors.distinct, blank_code).take(factors.positions, mode="wrap")
+    return looked_up(_lookup(variable, factors.distinct, blank_code), factors.positions)
 
 
 def bin_codes(variable: Variable, measurements: Floats, blank_code: int) -> Codes:

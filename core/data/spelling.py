@@ -14,6 +14,8 @@ _ANSWER_LETTERS = ({"y", "n"}, {"t", "f"}, {"m", "f"})
 
 def trimmed(text: str) -> str:
     """Text without surrounding spaces or invisible marks, in ordinary composed characters."""
+    if text.isascii():
+        return text.strip()
     return unicodedata.normalize("NFC", text.translate(_PLAIN).strip())
 
 

@@ -14,6 +14,13 @@ from samefold.errors import InputError, suggestion
 _FEW_TEXTS = 32
 
 
+def merged_texts(texts: Iterable[str]) -> tuple[list[str], np.ndarray]:
+    """The distinct trimmed texts, and the place there of each given one, then of the empty text."""
+    merged: dict[str, int] = {}
+    places = [merged.setdefault(text, len(merged)) for text in [*map(trimmed, texts), ""]]
+    return list(merged), np.array(places, dtype=np.min_scalar_type(-len(merged)))
+
+
 @dataclass(frozen=True, eq=False)
 class Cells:
     """One column: row i holds `texts[codes[i]]`. Declared states keep their order and spelling."""
@@ -26,15 +33,8 @@ class Cells:
     def of(cls, values: Any) -> "Cells":
         """The trimmed texts of any values, with NaN as the empty text."""
         categorical = pd.Categorical(values)
-        return cls.of_texts(map(str, categorical.categories.tolist()), categorical.codes)
-
-    @classmethod
-    def of_texts(cls, texts: Iterable[str], positions: np.ndarray) -> "Cells":
-        """Row i holds the text at `positions[i]`, trimmed; -1 is the empty text."""
-        merged: dict[str, int] = {}
-        places = [merged.setdefault(text, len(merged)) for text in [*map(trimmed, texts), ""]]
-        lookup = np.array(places, dtype=np.min_scalar_type(-len(merged)))
-        return cls(list(merged), lookup.take(positions, mode="wrap"))
+        texts, lookup = merged_texts(map(str, categorical.categories.tolist()))
+        return cls(texts, lookup[categorical.codes])
 
     @classmethod
     def of_declared(cls, values: pd.Categorical) -> "Cells":

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from samefold.data.binning import MOST_UNBINNED_VALUES
-from samefold.data.encoding import Factors
+from samefold.data.encoding import Factors, looked_up
 from samefold.data.schema import MISSING, ordered_states
 from samefold.data.spelling import case_free, folded
 from samefold.errors import listing
@@ -45,7 +45,7 @@ class Column:
     def factors(self) -> Factors:
         """The values by row."""
         lookup = np.array(self.lookup, dtype=self.cells.codes.dtype)
-        return Factors(lookup.take(self.cells.codes, mode="wrap"), self.values)
+        return Factors(looked_up(lookup, self.cells.codes), self.values)
 
     @property
     def has_fractions(self) -> bool:

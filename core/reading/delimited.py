@@ -8,19 +8,21 @@ from pathlib import Path
 from typing import Any
 
 import clevercsv
-import numpy as np
 import pyarrow
 import pyarrow.csv
 
 from samefold.errors import InputError, RaggedRowsError
-from samefold.parallel import column_work, thread_map
+from samefold.parallel import column_work, stream_map, thread_map
+from samefold.reading.blocks import Block, joined
 from samefold.reading.cells import Cells
 from samefold.reading.source import Source
+from samefold.threads import thread_count
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _SAMPLE_CHARACTERS = 2**20
 _SAMPLE_ROWS = 200
 _SNIFFED_CHARACTERS = 2000
+_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN = 2**20, 2**14
 
 
 def separator_name(separator: str) -> str:
@@ -69,16 +71,8 @@ def read_cells(source: Source, separator: str | None) -> tuple[list[Cells], str,
         if len(row) > 1 and abs(len(row) - width) == 1 and width > 3:
             raise _ragged(source, separator.join(row), len(row), width)
 
-    letters = len(head) == _SAMPLE_CHARACTERS and set(map(len, rows[-1])) == {1}
-    table = _parse(source, separator, width, above, as_dictionaries=not letters)
-    work, columns = column_work(*table.shape), table.columns
-    del table  # Each column's text is then freed as soon as it is encoded.
-
-    def encoded(position: int) -> Cells:
-        column, columns[position] = columns[position], None
-        return _cells(column)
-
-    return thread_map(encoded, range(width), work), separator, above
+    threads = thread_count() if len(head) > _BLOCK_BYTES // 2 else 1
+    return _parse(source, separator, width, above, threads), separator, above
 
 
 def read_lines(
@@ -101,8 +95,8 @@ def read_lines(
     return lines, f"Read each line of {source.name} as a list split at {separator_name(separator)}."
 
 
-def _parse(source: Source, separator: str, width: int, above: int, *, as_dictionaries: bool) -> Any:
-    """An Arrow table. Long labels are encoded block by block, so the text is never held whole."""
+def _parse(source: Source, separator: str, width: int, above: int, threads: int) -> list[Cells]:
+    """Blocks are shrunk to codes as they are parsed, so a large file is never held as text."""
     ragged = []
 
     def on_ragged(row: Any) -> str:
@@ -111,43 +105,36 @@ def _parse(source: Source, separator: str, width: int, above: int, *, as_diction
             return "error"
         return "skip"
 
-    names, text, encoding = list(map(str, range(width))), pyarrow.string(), source.encoding
-    kind = pyarrow.dictionary(pyarrow.int32(), text) if as_dictionaries else text
+    names, size = list(map(str, range(width))), max(_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN * width)
+    options = (
+        pyarrow.csv.ReadOptions(
+            column_names=names,
+            skip_rows=above,
+            encoding=source.encoding,
+            block_size=size,
+            use_threads=False,
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pyarrow.binary()),
+            null_values=[""],
+            strings_can_be_null=True,
+        ),
+    )
     with source.open() as file:
         try:
-            return pyarrow.csv.read_csv(
-                file,
-                pyarrow.csv.ReadOptions(column_names=names, skip_rows=above, encoding=encoding),
-                pyarrow.csv.ParseOptions(
-                    delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, kind),
-                    null_values=[""],
-                    strings_can_be_null=not as_dictionaries,
-                ),
-            )
+            batches = pyarrow.csv.open_csv(file, *options)
+            blocks = stream_map(lambda batch: list(map(Block.of, batch.columns)), batches, threads)
+            work = column_work(sum(len(own[0].codes) for own in blocks), width)
+            return thread_map(joined, zip(*blocks, strict=True), work)
         except pyarrow.ArrowInvalid as error:
             if ragged:
                 raise _ragged(source, ragged[0].text, ragged[0].actual_columns, width) from None
             raise InputError(
                 f"Cannot read {source.name}: {error}. Set `encoding` or `separator`."
             ) from None
-
-
-def _cells(column: Any) -> Cells:
-    """Where every cell below the first rows is one letter or digit, its byte is its code."""
-    if not pyarrow.types.is_dictionary(column.type):
-        body = column[_SAMPLE_ROWS:].cast(pyarrow.large_binary()).combine_chunks()
-        if len(body) and not body.null_count and body.total_values_length == len(body):
-            letters = np.frombuffer(body.cast(pyarrow.binary(1)).buffers()[1], np.uint8, len(body))
-            head, low = column[:_SAMPLE_ROWS].fill_null("").to_pylist(), letters.min()
-            texts = [*map(chr, range(low, letters.max() + 1)), *head]
-            places = np.arange(len(texts) - len(head), len(texts), dtype=np.int16)
-            return Cells.of_texts(texts, np.concatenate([places, letters - low]))
-        column = column.fill_null("").dictionary_encode()
-    whole = column.unify_dictionaries().combine_chunks()
-    return Cells.of_texts(whole.dictionary.to_pylist(), whole.indices.to_numpy())
 
 
 def _ragged(source: Source, text: str, cells: int, width: int) -> InputError:

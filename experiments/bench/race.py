@@ -15,6 +15,8 @@ from samefold.errors import SamefoldError
 from samefold.experiments.bench.agreement import Agree
 
 _ENOUGH_SECONDS, _MOST_REPEATS = 0.3, 200
+_LONG_SECONDS = 12.0
+"""A peer's first run that takes this long is not repeated. Its imports were done beforehand."""
 
 
 class Peer(NamedTuple):
@@ -76,11 +78,13 @@ class Race:
                 backends.require((peers or contest.peers)[0].needs)
             except SamefoldError as error:
                 return Line(self.operation, self.input, check=f"skipped: {error}")
-            ours, seconds = _timed(contest.ours, contest.is_warm)
+            for peer in peers:
+                backends.import_extra(peer.needs)
+            ours, seconds = _timed(contest.ours, 0 if contest.is_warm else np.inf)
             peak = getattr(ours, "peak_bytes", None) or _peak_bytes(contest.ours)
             lines = []
             for peer in peers:
-                theirs, their_seconds = _timed(peer.run, contest.is_warm)
+                theirs, their_seconds = _timed(peer.run, 0 if contest.is_warm else _LONG_SECONDS)
                 ratio = their_seconds / seconds * contest.yields(ours) / contest.yields(theirs)
                 figures = seconds, their_seconds, ratio, peak / 2**20
                 same, word = contest.agree(ours, theirs)
@@ -95,11 +99,12 @@ def on_each(
     return (Race(operation, name, partial(set_up, name)) for name in inputs)
 
 
-def _timed(run: Callable[[], Any], is_warm: bool) -> tuple[Any, float]:
-    """A result, and the median time of the warm runs."""
-    if not is_warm:
-        run()
-    times: list[float] = []
+def _timed(run: Callable[[], Any], long: float) -> tuple[Any, float]:
+    """A result, and the median time. The first run counts only if it passes `long` seconds."""
+    start = perf_counter()
+    result = run()
+    first = perf_counter() - start
+    times = [first] if first > long else []
     while sum(times) < _ENOUGH_SECONDS and len(times) < _MOST_REPEATS:
         start = perf_counter()
         result = run()

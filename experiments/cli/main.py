@@ -1,5 +1,7 @@
 """The entry point: finding subcommands, and turning errors into exit statuses."""
 
+import atexit
+import gc
 import logging
 import os
 import pkgutil
@@ -83,4 +85,7 @@ def program() -> click.Group:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the `samefold` command."""
+    # Imports make most of a short run's objects, and none of them is garbage.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     program()(arguments, prog_name="samefold")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from samefold.data.dataset import Dataset
-from samefold.data.distinct import distinct_rows
+from samefold.data.distinct import DistinctRows, distinct_rows
 from samefold.data.schema import Ints
 from samefold.errors import LimitError
 from samefold.native.autoregressive.fitted import (
@@ -50,10 +50,12 @@ def train(
             f"The columns have {features:,} states beyond their first; this model takes "
             f"{MAX_FEATURES:,}. Use fewer `bins` or `columns`."
         )
-    rows, held_out = distinct_rows(data.columns), distinct_rows((valid or data).columns)
+    rows = distinct_rows(data.columns)
     layout, bits = ordered_bits(rows.columns, data.schema, order, None)
-    held_bits = ordered_bits(held_out.columns, data.schema, order, layout)[1]
-    optimiser = _Adam(layout, _initial(data, order, layout, recipe, rng), recipe, len(data))
+    if valid is not None:
+        held_out = distinct_rows(valid.columns)
+        held_bits = ordered_bits(held_out.columns, data.schema, order, layout)[1]
+    optimiser = _Adam(layout, _initial(rows, order, layout, recipe, rng), recipe, len(data))
     best, top, kept = optimiser.average, -np.inf, recipe.epochs
     for epoch in range(1, recipe.epochs + 1):
         optimiser.epoch(bits, rows.which, rng)
@@ -75,12 +77,12 @@ def epoch_plan(rows: int) -> tuple[int, int]:
 
 
 def _initial(
-    data: Dataset, order: Ints, layout: Layout, recipe: Recipe, rng: np.random.Generator
+    rows: DistinctRows, order: Ints, layout: Layout, recipe: Recipe, rng: np.random.Generator
 ) -> Weights:
     """The independent model, with a little noise to tell the units and classes apart."""
     features, logits = len(layout.owner), []
     for column, size, reference in zip(order, layout.cardinalities, layout.reference, strict=True):
-        logs = np.log(np.bincount(data.columns[column], minlength=size) + 0.5)
+        logs = np.log(np.bincount(rows.columns[column], rows.counts, size) + 0.5)
         logits.append(np.delete(logs - logs[reference], reference))
     inputs = rng.normal(0, 0.1, (features + 1, recipe.hidden))
     intercepts = np.concatenate(logits) + rng.normal(
@@ -89,6 +91,13 @@ def _initial(
     links, outputs = np.zeros((features, features), np.float32), np.zeros((features, recipe.hidden))
     parts = links, inputs, outputs, intercepts, np.zeros((1, recipe.classes))
     return Weights(*(part.astype(np.float32, copy=False) for part in parts))
+
+
+def _visited(which: Ints, count: int, rng: np.random.Generator) -> Ints:
+    """An epoch's rows. A small table is passed over several times, and a huge one is sampled."""
+    if len(which) > 8 * count:
+        return which[rng.integers(len(which), size=count)]
+    return np.concatenate([rng.permutation(which) for _ in range(-(-count // len(which)))])[:count]
 
 
 class _Adam:
@@ -116,9 +125,8 @@ class _Adam:
         )
 
     def epoch(self, bits: Words, which: Ints, rng: np.random.Generator) -> None:
-        """Take a step for each batch. A small table is passed over several times."""
-        copies = -(-self._epoch_rows // len(which))
-        rows = np.concatenate([rng.permutation(which) for _ in range(copies)])[: self._epoch_rows]
+        """Take a step for each batch."""
+        rows = _visited(which, self._epoch_rows, rng)
         keep = 1 - self._recipe.dropout
         masks = ((rng.random(self._recipe.hidden + 4096) < keep) / keep).astype(np.float32)
         offsets = rng.integers(4096, size=len(rows))

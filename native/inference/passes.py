@@ -7,7 +7,7 @@ import numpy as np
 from samefold.data.schema import Codes, Floats, Ints
 from samefold.native.inference.plan import Plan
 from samefold.native.kernels.elementary import log
-from samefold.native.kernels.jit import inline, kernel
+from samefold.native.kernels.jit import inline, inner_kernel, kernel
 
 _MESSAGES_PER_RESCALE = 4
 _TINY = 1e-300
@@ -66,7 +66,7 @@ def collect(
         _rescale(message, lanes, buffers.scratch[0], out)
 
 
-@kernel
+@inner_kernel
 def _rescale(table: Floats, lanes: int, top: Floats, log_scale: Floats) -> None:
     """Bring each row's largest cell to 1, so that long products do not underflow."""
     for lane in range(lanes):

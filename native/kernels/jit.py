@@ -2,11 +2,11 @@
 
 import hashlib
 import logging
-import os
 import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, TypeVar, cast
 
 import numba
@@ -17,6 +17,7 @@ from platformdirs import user_cache_dir
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = "samefold.native"
+_CACHE = Path(numba.config.CACHE_DIR or user_cache_dir("samefold"), "kernels")
 
 
 int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
@@ -30,6 +31,16 @@ def kernel(function: Function) -> Function:
     shared arrays would make threads wait for each other.
     """
     return _compiled(function, fastmath=False)
+
+
+def inner_kernel(function: Function) -> Function:
+    """A `kernel` that only kernels call. Having no entry from Python, it compiles sooner."""
+    return _compiled(function, fastmath=False, no_cpython_wrapper=True)
+
+
+def spliced(function: Function) -> Function:
+    """A large `kernel` that is pasted into its callers. Linked in, it would be optimised twice."""
+    return _compiled(function, inline="always")
 
 
 def vector_kernel(function: Function) -> Function:
@@ -50,11 +61,10 @@ def inline(function: Function) -> Function:
 def _compiled(function: Function, **options: Any) -> Function:
     # Numba notices edits to a kernel's own file only, so the folder names its callees too.
     configured = numba.config.CACHE_DIR
-    root = configured or user_cache_dir("samefold")
-    numba.config.CACHE_DIR = os.path.join(root, "kernels", _source_stamp(function.__module__))
+    numba.config.CACHE_DIR = str(_CACHE / _source_stamp(function.__module__))
     try:
         compile_ = numba.njit(
-            cache=True,
+            cache=_can_cache(),
             nogil=True,
             error_model="numpy",
             no_cfunc_wrapper=True,
@@ -63,6 +73,17 @@ def _compiled(function: Function, **options: Any) -> Function:
         return cast(Function, compile_(function))
     finally:
         numba.config.CACHE_DIR = configured
+
+
+@cache
+def _can_cache() -> bool:
+    """Where nothing can be written, Numba would raise on import. Each process compiles instead."""
+    try:
+        _CACHE.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=_CACHE).close()
+    except OSError:
+        return False
+    return True
 
 
 @cache
@@ -89,7 +110,10 @@ class _CompilationNotice(event.Listener):
     def on_start(self, started: Any) -> None:
         if not self.said and started.data["dispatcher"].py_func.__module__.startswith(_PACKAGE):
             self.said = True
-            logging.getLogger(_PACKAGE).info("Compiling kernels for this machine, once only.")
+            remedy = f"Cannot write to {_CACHE}; set NUMBA_CACHE_DIR to keep them."
+            ending = "They are kept for later runs." if _can_cache() else remedy
+            # Python shows a warning even where no logging is set up.
+            logging.getLogger(_PACKAGE).warning("Compiling kernels for this machine. %s", ending)
 
     def on_end(self, ended: Any) -> None:
         """Nothing follows a compilation."""

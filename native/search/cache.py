@@ -19,41 +19,42 @@ CACHE_BYTES = 2**28
 ABSENT = -1
 
 
-class Scorer(NamedTuple):
-    """A problem with one thread's cache of it. The oldest entry is overwritten when it is full.
+class Directory(NamedTuple):
+    """Which family each slot holds. The oldest is overwritten when all are taken.
 
     Attributes:
-        problem: What is scored.
-        space: Scratch space.
         salts: A random word per column as a child and as a parent; a family's key is their XOR.
         latest: The slot last given to a key with these low bits.
         keys: The key of each slot.
-        values: The neighbourhood in each slot, shape (slots, columns).
         misses: One number: how many entries have been made.
     """
 
-    problem: Problem
-    space: Workspace
     salts: Words
     latest: np.ndarray
     keys: Words
-    values: Floats
     misses: Ints
+
+
+class Scorer(NamedTuple):
+    """A problem with one thread's cache of it. `values` has shape (slots, columns)."""
+
+    problem: Problem
+    space: Workspace
+    directory: Directory
+    values: Floats
 
 
 def new_scorer(problem: Problem, entries_per_column: int) -> Scorer:
     """An empty cache with room for about this many entries per column."""
     columns = len(problem.table.columns)
     slots = max(4 * columns, min(CACHE_BYTES // (8 * columns), entries_per_column * columns))
-    return Scorer(
-        problem,
-        empty_workspace(problem),
+    directory = Directory(
         np.random.PCG64(0).random_raw((2, columns)),
         np.zeros(1 << (8 * slots).bit_length(), dtype=np.int32),
         np.zeros(slots, dtype=np.uint64),
-        np.empty((slots, columns)),
         np.zeros(1, dtype=np.int64),
     )
+    return Scorer(problem, empty_workspace(problem), directory, np.empty((slots, columns)))
 
 
 def pass_cost(problem: Problem) -> float:
@@ -63,7 +64,7 @@ def pass_cost(problem: Problem) -> float:
 
 def prefetch(scorer: Scorer, families: Sequence[tuple[int, Ints]]) -> None:
     """Score the (child, sorted parents) families that the cache lacks, on all cores."""
-    slots = [(reserve(scorer, child, own), child, own) for child, own in families]
+    slots = [(reserve(scorer.directory, child, own), child, own) for child, own in families]
     wanted = [entry for entry in slots if entry[0] != ABSENT]
     threads = threads_for(len(wanted) * pass_cost(scorer.problem))
 
@@ -76,38 +77,38 @@ def prefetch(scorer: Scorer, families: Sequence[tuple[int, Ints]]) -> None:
 
 
 @inline
-def _key(scorer: Scorer, child: int, parents: Ints) -> np.uint64:
-    key: np.uint64 = scorer.salts[0, child]
+def _key(directory: Directory, child: int, parents: Ints) -> np.uint64:
+    key: np.uint64 = directory.salts[0, child]
     for index in range(len(parents)):
-        key ^= scorer.salts[1, parents[index]]
+        key ^= directory.salts[1, parents[index]]
     return key
 
 
 @inline
-def find(scorer: Scorer, child: int, parents: Ints) -> int:
+def find(directory: Directory, child: int, parents: Ints) -> int:
     """The slot that holds a family, or `ABSENT`."""
-    key = _key(scorer, child, parents)
-    slot = scorer.latest[key & np.uint64(len(scorer.latest) - 1)]
-    return int(slot) if scorer.keys[slot] == key else ABSENT
+    key = _key(directory, child, parents)
+    slot = directory.latest[key & np.uint64(len(directory.latest) - 1)]
+    return int(slot) if directory.keys[slot] == key else ABSENT
 
 
 @kernel
-def reserve(scorer: Scorer, child: int, parents: Ints) -> int:
+def reserve(directory: Directory, child: int, parents: Ints) -> int:
     """A slot for the caller to fill with a family, or `ABSENT` if it is cached already."""
-    if find(scorer, child, parents) != ABSENT:
+    if find(directory, child, parents) != ABSENT:
         return ABSENT
-    key, slot = _key(scorer, child, parents), scorer.misses[0] % len(scorer.keys)
-    scorer.misses[0] += 1
-    scorer.keys[slot], scorer.latest[key & np.uint64(len(scorer.latest) - 1)] = key, slot
+    key, slot = _key(directory, child, parents), directory.misses[0] % len(directory.keys)
+    directory.misses[0] += 1
+    directory.keys[slot], directory.latest[key & np.uint64(len(directory.latest) - 1)] = key, slot
     return int(slot)
 
 
 @kernel
 def slot_of(scorer: Scorer, child: int, parents: Ints) -> int:
     """The slot of a family with sorted parents, scored now if need be. Valid until a next call."""
-    slot = find(scorer, child, parents)
+    slot = find(scorer.directory, child, parents)
     if slot == ABSENT:
-        slot = reserve(scorer, child, parents)
+        slot = reserve(scorer.directory, child, parents)
         score_neighbours(scorer.problem, scorer.space, child, parents, scorer.values[slot])
     return slot
 

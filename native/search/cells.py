@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from samefold.data.schema import Codes, Ints
 from samefold.native.counting.indicators import Indicators, Words, line_of, row_bits, set_positions
 from samefold.native.kernels.intrinsics import add_bit_counts, popcount
-from samefold.native.kernels.jit import kernel
+from samefold.native.kernels.jit import inner_kernel
 
 MAX_FAMILY_CELLS = 2**20
 """Searches propose no table larger than this."""
@@ -57,7 +57,7 @@ def empty_partition(table: Table) -> Partition:
     )
 
 
-@kernel
+@inner_kernel
 def sort_if_cheaper(table: Table, members: Ints, cells: int, partition: Partition) -> bool:
     """Sort the rows by cell, unless popcounts would cost less. Says whether it sorted."""
     bits, layout, mask = table.indicators.bits, table.indicators.layout, partition.mask
@@ -96,7 +96,7 @@ def sort_if_cheaper(table: Table, members: Ints, cells: int, partition: Partitio
     return True
 
 
-@kernel
+@inner_kernel
 def count_sorted(table: Table, cell: int, partition: Partition, out: NDArray[np.int32]) -> int:
     """Count each feature in a cell of a sorted partition, and return the cell's size."""
     start, stop = partition.ends[cell - 1] if cell else 0, partition.ends[cell]
@@ -112,7 +112,7 @@ def count_sorted(table: Table, cell: int, partition: Partition, out: NDArray[np.
     return int(stop - start)
 
 
-@kernel
+@inner_kernel
 def count_masked(
     table: Table, members: Ints, cell: int, mask: Words, out: NDArray[np.int32]
 ) -> int:

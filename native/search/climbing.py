@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samefold.data.schema import Floats, Ints
-from samefold.native.kernels.jit import kernel
-from samefold.native.search.cache import ABSENT, Scorer, find, pass_cost, prefetch, slot_of
+from samefold.native.kernels.jit import inner_kernel, kernel
+from samefold.native.search.cache import ABSENT, Scorer, find, pass_cost, prefetch, reserve
 from samefold.native.search.graph import (
     Graph,
     ParentSets,
@@ -18,7 +18,7 @@ from samefold.native.search.graph import (
     reaches,
     toggle_edge,
 )
-from samefold.native.search.neighbours import Problem
+from samefold.native.search.neighbours import Problem, score_neighbours
 from samefold.parallel import WORK_PER_THREAD
 from samefold.threads import thread_count
 
@@ -32,6 +32,7 @@ class Moves(NamedTuple):
 
     Attributes:
         gains: The change in score from toggling an edge, indexed [child, parent].
+        scores: Each child's score, then the total of the best graph so far.
         best: Each child's best parent to toggle. Added edges can make it illegal, never better.
         status: Whether each child's `best`, or its `gains` too, are out of date.
         frozen: The pairs that tabu search may not touch.
@@ -39,6 +40,7 @@ class Moves(NamedTuple):
     """
 
     gains: Floats
+    scores: Floats
     best: Ints
     status: NDArray[np.int8]
     frozen: NDArray[np.bool_]
@@ -75,6 +77,7 @@ def climb(scorer: Scorer, start: ParentSets, tenure: int = 0, patience: int = 0)
     nodes, graph, record = len(start.counts), new_graph(start), copy_of(start)
     moves = Moves(
         np.empty((nodes, nodes)),
+        np.empty(nodes + 1),
         np.full(nodes, _NONE),
         np.full(nodes, _RESCORE, dtype=np.int8),
         np.zeros((nodes, nodes), dtype=bool),
@@ -88,7 +91,7 @@ def climb(scorer: Scorer, start: ParentSets, tenure: int = 0, patience: int = 0)
         prefetch(scorer, _likely_families(graph, moves))
     while not _climb(scorer, graph, moves, record, steps, behind, patience, tie, heavy):
         prefetch(scorer, _likely_families(graph, moves))
-    return Found(record, graph_score(scorer, record))
+    return Found(record, float(moves.scores[-1]))
 
 
 def _likely_families(graph: Graph, moves: Moves) -> list[tuple[int, Ints]]:
@@ -102,17 +105,6 @@ def _likely_families(graph: Graph, moves: Moves) -> list[tuple[int, Ints]]:
     ]:
         families.append((int(child), np.setxor1d(own[child], moves.best[child : child + 1])))
     return families
-
-
-@kernel
-def graph_score(scorer: Scorer, sets: ParentSets) -> float:
-    """The sum of the families' scores."""
-    total = 0.0
-    for child in range(len(sets.counts)):
-        total += scorer.values[
-            slot_of(scorer, child, sets.parents[child, : sets.counts[child]]), child
-        ]
-    return total
 
 
 @kernel
@@ -137,10 +129,17 @@ def _climb(
         for child in range(len(moves.best)):
             if moves.status[child] == _RESCORE:
                 parents = graph.sets.parents[child, : graph.sets.counts[child]]
-                if may_pause and find(scorer, child, parents) == ABSENT:
-                    return False
-                scores, gains = scorer.values[slot_of(scorer, child, parents)], moves.gains[child]
-                own = scores[child]
+                # Not `slot_of`: Numba compiles the scoring again for every level of calls above it.
+                slot = find(scorer.directory, child, parents)
+                if slot == ABSENT:
+                    if may_pause:
+                        return False
+                    slot = reserve(scorer.directory, child, parents)
+                    score_neighbours(
+                        scorer.problem, scorer.space, child, parents, scorer.values[slot]
+                    )
+                scores, gains = scorer.values[slot], moves.gains[child]
+                own = moves.scores[child] = scores[child]
                 for column in range(len(gains)):
                     gains[column] = scores[column] - own
                 gains[child], moves.status[child] = -np.inf, _RESCAN
@@ -148,6 +147,9 @@ def _climb(
         improves = gain > behind[0] + tie
         if steps[1] == 0 and not improves:
             copy_sets(graph.sets, record)
+            moves.scores[-1] = 0.0
+            for node in range(len(moves.best)):
+                moves.scores[-1] += moves.scores[node]
         if child == _NONE or (not improves and steps[1] >= patience):
             return True
         behind[0], steps[1] = (0.0, 0) if improves else (behind[0] - gain, steps[1] + 1)
@@ -167,7 +169,7 @@ def _climb(
         may_pause = pause_on_miss
 
 
-@kernel
+@inner_kernel
 def _best_move(graph: Graph, moves: Moves, tie: float) -> tuple[float, int, int, bool]:
     """The gain, parent, child and reversal flag of the best legal move. The first wins a tie."""
     top, top_parent, top_child, reverse = -np.inf, _NONE, _NONE, False
@@ -195,7 +197,7 @@ def _best_move(graph: Graph, moves: Moves, tie: float) -> tuple[float, int, int,
     return top, top_parent, top_child, reverse
 
 
-@kernel
+@inner_kernel
 def _freeze(moves: Moves, place: int, parent: int, child: int) -> None:
     """Freeze a pair, and thaw the one whose place in the ring it takes."""
     for one, other, frozen in (

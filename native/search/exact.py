@@ -21,6 +21,7 @@ from samefold.parallel import thread_map
 
 MAX_EXACT_COLUMNS = 22
 MAX_EXACT_WORK = 3e10
+_STEPS_PER_CHOICE = 2
 _REMEDY = "Choose fewer with the `columns` setting, or use native.order_search."
 
 
@@ -38,39 +39,46 @@ class Exact(ScoreSearch):
         return super()._fit(data, seed)
 
     def _search(self, problem: Problem, start: ParentSets, seed: int) -> ParentSets:
-        table, criterion, constraints = problem
-        required, all_sizes = constraints.required, table.indicators.layout.cardinalities
-        used = np.flatnonzero((all_sizes > 1) | required.any(axis=0) | required.any(axis=1))
-        if len(used) < 2:
-            return start
-        rows, sizes = distinct_rows(table.columns[table.order[used]]), all_sizes[used]
-        cells = subset_cells(sizes[:MAX_EXACT_COLUMNS])
-        if (
-            len(used) > MAX_EXACT_COLUMNS
-            or np.minimum(cells, len(rows.counts)).sum() > MAX_EXACT_WORK
-        ):
+        if (found := best_graph(problem, start, MAX_EXACT_WORK)) is None:
             raise LimitError(
-                f"Exact search over these {len(used)} columns would visit over "
-                f"{MAX_EXACT_WORK:.0e} table cells, the limit. {_REMEDY}"
+                f"Exact search over these columns would visit over {MAX_EXACT_WORK:.0e} table "
+                f"cells, the limit. {_REMEDY}"
             )
-        terms, kinds = subset_terms(rows.columns, rows.counts, sizes, criterion, cells)
-        too_many = np.bitwise_count(np.arange(len(cells))) > constraints.max_parents
-        bits, best = 1 << np.arange(len(used)), np.empty((len(used), len(cells) // 2))
+        return found
 
-        def fill(child: int) -> None:
-            needed = int(bits @ required[used[child], used])
-            barred = int(bits @ ~constraints.allowed[used[child], used]) & ~needed
-            scores = terms[0], terms[kinds[child]], cells, criterion.penalty
-            _best_within(child, *scores, needed, barred, too_many, best[child])
 
-        thread_map(fill, range(len(used)), work=len(used) * best.size)
-        chosen = np.zeros(len(used), dtype=np.int64)
-        _best_graph(
-            best, np.empty(len(cells)), np.empty(len(cells), np.int8), tolerance(problem), chosen
-        )
-        edges = np.zeros_like(required)
-        edges[np.ix_(used, used)] = chosen[:, None] & bits > 0
-        return parent_sets(edges, constraints)
+def best_graph(problem: Problem, start: ParentSets, most_work: float) -> ParentSets | None:
+    """The graph of highest score, unless finding it takes over `most_work` steps on a cell."""
+    table, criterion, constraints = problem
+    required, all_sizes = constraints.required, table.indicators.layout.cardinalities
+    used = np.flatnonzero((all_sizes > 1) | required.any(axis=0) | required.any(axis=1))
+    if len(used) < 2:
+        return start
+    choosing = _STEPS_PER_CHOICE * len(used) * 2.0 ** min(len(used), 64)
+    if len(used) > MAX_EXACT_COLUMNS or choosing > most_work:
+        return None
+    rows, sizes = distinct_rows(table.columns[table.order[used]]), all_sizes[used]
+    cells = subset_cells(sizes)
+    if choosing + np.minimum(cells, len(rows.counts)).sum() > most_work:
+        return None
+    terms, kinds = subset_terms(rows.columns, rows.counts, sizes, criterion, cells)
+    too_many = np.bitwise_count(np.arange(len(cells))) > constraints.max_parents
+    bits, best = 1 << np.arange(len(used)), np.empty((len(used), len(cells) // 2))
+
+    def fill(child: int) -> None:
+        needed = int(bits @ required[used[child], used])
+        barred = int(bits @ ~constraints.allowed[used[child], used]) & ~needed
+        scores = terms[0], terms[kinds[child]], cells, criterion.penalty
+        _best_within(child, *scores, needed, barred, too_many, best[child])
+
+    thread_map(fill, range(len(used)), work=len(used) * best.size)
+    chosen = np.zeros(len(used), dtype=np.int64)
+    _trace_back(
+        best, np.empty(len(cells)), np.empty(len(cells), np.int8), tolerance(problem), chosen
+    )
+    edges = np.zeros_like(required)
+    edges[np.ix_(used, used)] = chosen[:, None] & bits > 0
+    return parent_sets(edges, constraints)
 
 
 @kernel
@@ -105,7 +113,7 @@ def _best_within(
 
 
 @kernel
-def _best_graph(best: Floats, totals: Floats, sinks: np.ndarray, tie: float, chosen: Ints) -> None:
+def _trace_back(best: Floats, totals: Floats, sinks: np.ndarray, tie: float, chosen: Ints) -> None:
     """Each subset's best graph ends in some sink; fill `chosen` with the parents as bit masks."""
     totals[0] = 0.0
     for subset in range(1, len(totals)):

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from samefold.data.schema import Ints
 from samefold.native.counting.indicators import ONE, Words
-from samefold.native.kernels.jit import inline, kernel
+from samefold.native.kernels.jit import inline, inner_kernel, kernel
 from samefold.native.search.cache import toggle
 from samefold.native.search.constraints import Constraints
 
@@ -87,7 +87,7 @@ def can_reverse(graph: Graph, parent: int, child: int) -> bool:
     return other_paths == 0
 
 
-@kernel
+@inner_kernel
 def toggle_edge(graph: Graph, parent: int, child: int) -> bool:
     """Add an edge that makes no cycle, or remove one. Says whether it was added."""
     sets, ancestors = graph.sets, graph.ancestors

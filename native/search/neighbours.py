@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from samefold.data.schema import Floats, Ints
 from samefold.models.shared_settings import ScoreName
 from samefold.native.counting.indicators import fill_references
-from samefold.native.kernels.jit import int64, kernel
+from samefold.native.kernels.jit import int64, spliced
 from samefold.native.search.cells import (
     MAX_FAMILY_CELLS,
     Partition,
@@ -71,7 +71,7 @@ def empty_workspace(problem: Problem) -> Workspace:
     )
 
 
-@kernel
+@spliced
 def score_neighbours(
     problem: Problem, space: Workspace, child: int, parents: Ints, out: Floats
 ) -> None:
@@ -114,7 +114,7 @@ def score_neighbours(
         stride *= merged
 
 
-@kernel
+@spliced
 def _sum_terms(problem: Problem, space: Workspace, members: Ints, sizes: Ints) -> None:
     """Fill `sizes` with the family's table, and `space.sums` with each added state's terms."""
     table, criterion, partition = problem.table, problem.criterion, space.partition

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from samefold.data.schema import Floats, Ints
-from samefold.native.kernels.jit import inline, int64, kernel
+from samefold.native.kernels.jit import inline, inner_kernel, int64, kernel
 from samefold.native.search.cache import Scorer, slot_of, toggle
 from samefold.native.search.graph import ParentSets, copy_of, copy_sets
 
@@ -106,7 +106,7 @@ def sweep(
     return record_score
 
 
-@kernel
+@inner_kernel
 def _walk(
     scorer: Scorer, state: Ordering, mover: int, step: int, temperature: float, tie: float
 ) -> int:
@@ -154,7 +154,7 @@ def _walk(
     return place
 
 
-@kernel
+@inner_kernel
 def _move(scorer: Scorer, state: Ordering, mover: int, target: int, tie: float) -> None:
     """Put a column at a position that its walk reached, and take the parents found on the way."""
     origin, order = state.position[mover], state.order
@@ -177,7 +177,7 @@ def _move(scorer: Scorer, state: Ordering, mover: int, target: int, tie: float) 
             _settle(scorer, state, child, tie)
 
 
-@kernel
+@inner_kernel
 def _improve(
     scorer: Scorer, position: Ints, child: int, parents: Ints, count: int, tie: float
 ) -> tuple[int, float]:

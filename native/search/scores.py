@@ -11,7 +11,7 @@ import numpy as np
 
 from samefold.data.schema import Floats, Ints
 from samefold.models.shared_settings import ScoreName
-from samefold.native.kernels.jit import inline, kernel
+from samefold.native.kernels.jit import inline, inner_kernel
 
 LIKELIHOOD, K2, BDEU = range(3)
 
@@ -58,7 +58,7 @@ def margin_term(criterion: Criterion, count: int, configurations: int, states: i
     return cell_term(criterion, count, configurations)
 
 
-@kernel
+@inner_kernel
 def table_score(criterion: Criterion, sizes: Ints, states: int, stride: int, merged: int) -> float:
     """The score of a flat count table with the child last, after summing one parent out.
 

@@ -14,7 +14,7 @@ from samefold.data.schema import Floats, Ints
 from samefold.native.counting.indicators import Words
 from samefold.native.kernels.jit import inline, kernel
 from samefold.native.search.scores import K2, Criterion, cell_term, margin_term
-from samefold.parallel import thread_map
+from samefold.parallel import WORK_PER_THREAD, thread_map
 
 _SPLIT_COLUMNS = 4
 
@@ -51,7 +51,8 @@ def subset_terms(
         states, kinds = states[:0], np.full(len(sizes), -1)
     salts = np.random.PCG64(0).random_raw((len(sizes), int(sizes.max())))
     hashes = np.take_along_axis(salts, columns.astype(np.intp), axis=1)
-    out, split = np.empty((1 + len(states), len(cells))), min(_SPLIT_COLUMNS, len(sizes))
+    out, work = np.empty((1 + len(states), len(cells))), 10 * np.minimum(cells, len(counts)).sum()
+    split = min(_SPLIT_COLUMNS, len(sizes)) if work > WORK_PER_THREAD else 0
 
     def walk(low_bits: int) -> None:
         subset, shape = len(cells) - 2**split + low_bits, (len(sizes) + 2, len(counts))
@@ -69,7 +70,7 @@ def subset_terms(
         stack.sizes[0], stack.subsets[0], stack.next_column[0] = len(counts), subset, split
         _walk(hashes, criterion, cells, states, stack, out)
 
-    thread_map(walk, reversed(range(2**split)), 10 * np.minimum(cells, len(counts)).sum())
+    thread_map(walk, reversed(range(2**split)), work)
     return out, kinds + 1
 
 

@@ -8,6 +8,12 @@ from samefold.native.autoregressive.training import Recipe, epoch_plan
 _RATE = 0.01
 
 
+def _by_column(values: np.ndarray, layer: np.ndarray) -> np.ndarray:
+    """Each column's (rows, states) times its (states, units). One state needs no matrix product."""
+    values = np.ascontiguousarray(values.transpose(1, 0, 2))
+    return values * layer if values.shape[2] == 1 else values @ layer
+
+
 class Network:
     """Every column has the states of the widest, and the first state's logit is 0."""
 
@@ -47,6 +53,7 @@ class Network:
                 for own, slope, mean, square in zip(
                     self._weights, slopes, means, squares, strict=True
                 ):
+                    slope += 1e-12  # Subnormal numbers are very slow.
                     mean += 0.1 * (slope - mean)
                     square += 0.001 * (slope * slope - square)
                     own -= rate * mean / (np.sqrt(square) + 1e-6)
@@ -54,7 +61,7 @@ class Network:
     def _forward(self, rows: np.ndarray, keep: np.ndarray | np.float32) -> tuple[np.ndarray, ...]:
         links, inputs, outputs, intercepts = self._weights
         marks = (rows[:, :, None] == self._states).astype(np.float32)
-        effects = marks.transpose(1, 0, 2) @ inputs
+        effects = _by_column(marks, inputs)
         hidden = np.maximum(effects.cumsum(axis=0) - effects, 0) * keep
         logits = (marks.reshape(len(rows), -1) @ links).reshape(marks.shape) + intercepts
         logits += (hidden @ outputs.transpose(0, 2, 1)).transpose(1, 0, 2)
@@ -65,7 +72,7 @@ class Network:
         keep = ((self._rng.random((len(rows), inputs.shape[2])) < kept) / kept).astype(np.float32)
         marks, hidden, logits, totals = self._forward(rows, keep)
         errors = (np.exp(logits) / totals - marks) / len(rows)
-        back = (errors.transpose(1, 0, 2) @ outputs) * (hidden > 0) * keep
+        back = _by_column(errors, outputs) * (hidden > 0) * keep
         later = back.sum(axis=0) - back.cumsum(axis=0)
         direct = marks.reshape(len(rows), -1).T @ errors.reshape(len(rows), -1)
         return [

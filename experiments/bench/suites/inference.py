@@ -1,6 +1,7 @@
 """Scoring, sampling and queries."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 import samefold as sf
 from samefold.adapters.network import LibraryNetwork
-from samefold.adapters.pyagrum.bridge import PyagrumNetwork, node_name
+from samefold.adapters.pyagrum.bridge import node_name
 from samefold.backends import require
 from samefold.data.distinct import one_hot
 from samefold.data.matching import encode
@@ -32,8 +33,9 @@ def races(inputs: Inputs) -> Iterator[Race]:
     yield from on_each("sample", SHAPES, partial(_sample, inputs))
     yield from on_each("sample", _ASKED, partial(_pyagrum_sample, inputs))
     yield from on_each("predict_proba", SHAPES, partial(_predict_proba, inputs))
-    for operation in (_query, _posteriors, _impute):
-        yield from on_each(operation.__name__[1:], [TINY, *_ASKED], partial(operation, inputs))
+    yield from on_each("query", [TINY, *_ASKED], partial(_query, inputs))
+    yield from on_each("posteriors", [TINY, *_ASKED], partial(_posteriors, inputs))
+    yield from on_each("impute", [TINY, "alarm"], partial(_impute, inputs))
 
 
 def _log_prob(inputs: Inputs, name: str) -> Contest:
@@ -127,14 +129,26 @@ def _posteriors(inputs: Inputs, name: str) -> Contest:
 
 
 def _impute(inputs: Inputs, name: str) -> Contest:
-    asked = _Questions(inputs, name)
+    """Only on the rows where pyAgrum's `mpe` does not raise."""
+    asked, answered = _Questions(inputs, name), []
+    import pyagrum
 
-    theirs = partial(PyagrumNetwork(asked.fitted.network).impute, asked.frame)
+    for number, (engine, _) in enumerate(asked.engines()):
+        with suppress(pyagrum.FatalError):
+            engine.mpe()
+            answered.append(number)
+    asked.codes = [asked.codes[number] for number in answered]
+
+    def theirs() -> Any:
+        best = [engine.mpe() for engine, _ in asked.engines()]
+        codes = [[own[node_name(c)] for own in best] for c in range(len(asked.fitted.schema))]
+        return sf.Dataset(asked.fitted.schema, np.array(codes))
 
     def agree(ours: Any, theirs: Any) -> tuple[bool, str]:
         return close(1e-9)(asked.fitted.log_prob(ours), asked.fitted.log_prob(theirs))
 
-    return Contest(partial(asked.fitted.impute, asked.frame), [Peer("pyAgrum", theirs)], agree)
+    ours = partial(asked.fitted.impute, asked.frame.iloc[answered])
+    return Contest(ours, [Peer("pyAgrum", theirs)], agree)
 
 
 def _same_margins(fitted: FittedNetwork, ours: Any, theirs: Any) -> tuple[bool, str]:

@@ -12,36 +12,48 @@ from samefold.experiments.bench.agreement import no_worse
 from samefold.experiments.bench.baselines import trees
 from samefold.experiments.bench.baselines.networks import Network
 from samefold.experiments.bench.inputs import (
+    RICH,
     SHAPES,
+    TALL,
+    TINY,
+    WIDE,
     Inputs,
 )
 from samefold.experiments.bench.race import Contest, Peer, Race, on_each
 from samefold.models.spec import parse_spec
 from samefold.native.autoregressive.training import Recipe
 
-_EPOCHS, _L1, _DECAY, _SCORED_ROWS = 5, 6.0, 4.0, 5000
+_L1, _DECAY, _SCORED_ROWS = 6.0, 4.0, 5000
+_ORDERS = slice(None), slice(None, None, -1)
+_EPOCHS = {TALL: 2, WIDE: 2, RICH: 2}
 
 
 def races(inputs: Inputs) -> Iterator[Race]:
-    """One order of the columns, at fixed penalties, for the same number of steps."""
+    """Two orders of the columns, at fixed penalties, for the same number of steps."""
     yield from on_each("logistic_network", SHAPES, partial(_network, inputs, 0))
     yield from on_each("logistic_network", ["dna"], partial(_against_sklearn, inputs))
     yield from on_each("neural_network", [*SHAPES, "dna"], partial(_network, inputs, 128))
-    yield from on_each("auto", ["nltcs", "dna"], partial(_auto, inputs))
+    yield from on_each("auto", [TINY, "nltcs"], partial(_auto, inputs))
 
 
 def _network(inputs: Inputs, hidden: int, name: str) -> Contest:
-    frame, settings = inputs.frame(name), {"orders": 1, "l1": _L1, "epochs": _EPOCHS}
+    """The two optimisers differ, so the answers are compared on rows that neither saw."""
+    whole, epochs = inputs.frame(name), _EPOCHS.get(name, 10)
+    held_out = whole.iloc[-min(_SCORED_ROWS, len(whole) // 5) :]
+    frame = whole.iloc[: -len(held_out)]
+    data, rows = inputs.table(name).take(np.arange(len(frame))), frame.to_numpy()
     spec = f"native.neural_network:decay={_DECAY}" if hidden else "native.logistic_network"
-    recipe, scored = Recipe(hidden, 1, _L1, _DECAY, 0.5, _EPOCHS), frame.iloc[:_SCORED_ROWS]
-    agree = no_worse(
-        "likelihood",
-        0.02,
-        lambda ours: ours.log_prob(scored).mean(),
-        lambda theirs: theirs.log_prob(scored.to_numpy()).mean(),
-    )
-    peer = Peer("NumPy", partial(Network, frame.to_numpy(), recipe))
-    return Contest(partial(sf.model(spec, **settings).fit, frame), [peer], agree)
+    learner = sf.model(spec, orders=len(_ORDERS), l1=_L1, epochs=epochs)
+    recipe = Recipe(hidden, 1, _L1, _DECAY, 0.5, epochs)
+
+    def their_score(networks: list[Network]) -> float:
+        pairs = zip(networks, _ORDERS, strict=True)
+        scores = np.array([own.log_prob(held_out.to_numpy()[:, order]) for own, order in pairs])
+        return float(log_sum_exp(scores, axis=0).mean() - np.log(len(scores)))
+
+    peer = Peer("NumPy", lambda: [Network(rows[:, order], recipe) for order in _ORDERS])
+    agree = no_worse("likelihood", 0.02, lambda ours: ours.log_prob(held_out).mean(), their_score)
+    return Contest(partial(learner.fit, data), [peer], agree)
 
 
 def _against_sklearn(inputs: Inputs, name: str) -> Contest:

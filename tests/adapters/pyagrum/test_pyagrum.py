@@ -18,7 +18,7 @@ def test_pyagrum_leaves_no_copy_of_the_data(data, tmp_path, monkeypatch):
 
 
 @needs("pyagrum")
-def test_imputation_works_when_whole_cliques_are_observed():
+def test_imputation_works_where_pyagrums_own_raises():
     fitted = sf.random_network(25)
     rows = fitted.sample(20).mask(np.random.default_rng(0).random((20, 25)) < 0.3)
     theirs = PyagrumNetwork(fitted.network).impute(rows)

@@ -10,9 +10,18 @@ import samefold as sf
 from samefold.experiments.checks.cases import drawn
 from samefold.experiments.checks.quantity import sample_of
 from samefold.experiments.checks.referee import structure
+from samefold.native.search import order_search
 
 SEARCHES = ["native.hill_climb", "native.tabu", "native.order_search", "native.exact"]
 SCORES = st.sampled_from(["bic", "aic", "bdeu", "k2"])
+
+
+@pytest.fixture(autouse=True, scope="module")
+def always_anneal():
+    """On tables this small, order search would hand over to exact search."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(order_search, "MAX_EXACT_WORK", 0)
+        yield
 
 
 def refereed(data, score):
@@ -96,3 +105,10 @@ def test_the_optimum_of_nltcs(shared):
     assert sf.network_score(sf.model("native.exact").fit(train), train) == pytest.approx(
         -98402.52, abs=0.01
     )
+
+
+def test_order_search_is_exact_where_that_is_cheaper(monkeypatch):
+    monkeypatch.setattr(order_search, "MAX_EXACT_WORK", 1e10)
+    monkeypatch.setattr(order_search, "sweep", None)
+    frame = sf.random_network(10).sample(500)
+    assert sf.model(SEARCHES[2]).fit(frame).edges == sf.model("native.exact").fit(frame).edges

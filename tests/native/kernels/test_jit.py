@@ -1,0 +1,35 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+SCRIPT = """
+import pandas as pd, samefold as sf
+result = sf.compare(pd.DataFrame({{"a": [0, 1] * 9}}), ["native.independent"], workers={})
+assert not result.failed
+"""
+
+pytestmark = pytest.mark.slow
+
+
+def messages(cache, workers=0):
+    done = subprocess.run(
+        [sys.executable, "-c", SCRIPT.format(workers)],
+        env=os.environ | {"NUMBA_CACHE_DIR": str(cache)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stderr
+
+
+def test_only_what_is_used_is_compiled_and_workers_share_it(tmp_path):
+    assert "Compiling kernels" in messages(tmp_path, workers=1)
+    assert {path.name.partition(".")[0] for path in tmp_path.rglob("*.nbi")} == {"families"}
+    assert messages(tmp_path) == messages(tmp_path, workers=2) == ""
+
+
+def test_with_nowhere_to_write_it_still_runs(tmp_path):
+    (tmp_path / "file").touch()
+    assert "set NUMBA_CACHE_DIR" in messages(tmp_path / "file" / "cache")
