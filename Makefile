@@ -4,15 +4,18 @@ BIN := $(VENV)/bin
 
 .PHONY: demo test quick lint wheel-test test-next-stack
 
-demo: $(VENV)/.installed
-	$(BIN)/python -c "import statsmodels.api as sm; sm.datasets.anes96.load_pandas().data.to_csv('$(VENV)/anes96.csv', index=False)"
-	$(BIN)/samefold compare $(VENV)/anes96.csv --columns vote,PID,selfLR,ClinLR
+demo: $(VENV)/.installed votes.csv
+	$(BIN)/samefold compare votes.csv
+
+# The docs' example file: the 1996 American National Election Study, as statsmodels ships it.
+votes.csv: | $(VENV)/.installed
+	$(BIN)/python -c "import statsmodels.api as sm; sm.datasets.anes96.load_pandas().data[['vote', 'PID', 'selfLR', 'ClinLR']].astype(int).to_csv('$@', index=False)"
 
 test: $(VENV)/.installed
 	$(BIN)/pytest -n 2 --dist loadfile
 
 quick: $(VENV)/.installed
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest -n 2 -m "not slow"
 
 # mypy cannot follow the folders' mapping to packages, so it reads a tree of links.
 lint: $(VENV)/.installed

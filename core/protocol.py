@@ -107,8 +107,7 @@ def optional_network(fitted: Any) -> Network | None:
     return network if isinstance(network, Network) else None
 
 
-def leaves(model: Model) -> list[Model]:
-    """The models that do the learning: itself, or those that it wraps."""
-    if isinstance(model, Wraps):
-        return [leaf for member in model.wrapped_models for leaf in leaves(member)]
-    return [model]
+def with_wrapped(model: Model) -> list[Model]:
+    """A model, then all those that it wraps, at any depth."""
+    inner = model.wrapped_models if isinstance(model, Wraps) else ()
+    return [model, *(own for member in inner for own in with_wrapped(member))]

@@ -37,3 +37,22 @@ def tables(draw, columns=5, states=4, rows=200):
         copied = codes[:, rng.integers(child + 1)] % size
         codes[:, child] = np.where(rng.random(count) < rng.random(), copied, noise)
     return table(codes, sizes)
+
+
+def check_against_enumeration(fitted, data, seed):
+    hidden = np.random.default_rng(seed).random(data.columns[:, :6].shape) < 0.6
+    rows, whole = sf.Dataset(data.schema, np.where(hidden, -1, data.columns[:, :6])), joint(fitted)
+    evidence, posteriors = fitted.log_evidence(rows), fitted.posteriors(rows).to_numpy()
+    completed = fitted.impute(rows)
+    assert np.array_equal(sf.Dataset.from_frame(completed).columns[~hidden], rows.columns[~hidden])
+    for number, row in enumerate(rows.codes):
+        kept, at = np.zeros_like(whole), tuple(slice(None) if code < 0 else code for code in row)
+        kept[at] = whole[at]
+        margins = [
+            np.moveaxis(kept, a, 0).reshape(kept.shape[a], -1).sum(axis=1) for a in range(kept.ndim)
+        ]
+        assert evidence[number] == pytest.approx(np.log(kept.sum()), abs=1e-9)
+        assert posteriors[number] == pytest.approx(np.concatenate(margins) / kept.sum(), abs=1e-9)
+        assert np.exp(fitted.log_prob(completed.iloc[[number]])) == pytest.approx(
+            kept.max(), rel=1e-9
+        )

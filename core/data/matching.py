@@ -1,6 +1,6 @@
 """Putting rows under a schema that is already known, with columns matched by name."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -25,16 +25,16 @@ def encode(data: Data, schema: Schema) -> Dataset:
     return _matched(data, names, schema, blanks_are_a_state=True)
 
 
-def encode_evidence(data: Data, schema: Schema, ignored: Hashable = None) -> Dataset:
-    """`data` under a schema, where NaN, absent columns and the `ignored` one are unobserved.
+def encode_evidence(data: Data, schema: Schema, ignored: Collection[Hashable] = ()) -> Dataset:
+    """`data` under a schema, where NaN, absent columns and `ignored` ones are unobserved.
 
     The state "?" is observed like any other. Further columns are passed over, unless one could be
     a misspelling of a column that is absent.
     """
-    if isinstance(data, Dataset) and ignored is None and data.schema == schema:
+    if isinstance(data, Dataset) and not ignored and data.schema == schema:
         return data
     names = _names(data)
-    absent = set(schema.names) - {*names, ignored}
+    absent = set(schema.names) - {*names, *ignored}
     for name in names if absent else ():
         if name not in schema:
             raise InputError(f"The model has no column {name!r}. {suggestion(name, schema.names)}")
@@ -67,9 +67,11 @@ def _matched(
     schema: Schema,
     *,
     blanks_are_a_state: bool,
-    ignored: Hashable = None,
+    ignored: Collection[Hashable] = (),
 ) -> Dataset:
-    places = np.array([schema.position(n) if n in schema and n != ignored else -1 for n in names])
+    places = np.array(
+        [schema.position(n) if n in schema and n not in ignored else -1 for n in names]
+    )
     waiting = places >= 0
     integers = small_integers(data) if isinstance(data, pd.DataFrame) else None
     if integers is not None:

@@ -98,7 +98,7 @@ class Distribution(ABC):
         target's own value is ignored. Shape (rows, the target's states).
         """
         position = self.schema.position(target)
-        columns = encode_evidence(data, self.schema, ignored=target).columns
+        columns = encode_evidence(data, self.schema, ignored=[target]).columns
         probabilities = _normalised(self.schema, columns, self._log_joint(columns, (position,)))
         return pd.DataFrame(
             probabilities, _index_of(data), state_index(self.schema, (position,)), copy=False

@@ -20,7 +20,7 @@ from samefold.reading.numbers import parse_number
 _MOST_UNBINNED_INTEGERS = 50
 _MOST_LABELS_AMONG_NUMBERS = 5
 _FEWEST_ROWS_TO_JUDGE = 20
-_IDENTIFIER_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|key|index))$|[a-z]I[dD]$|^Unnamed: 0$")
+_IDENTIFIER_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|key)|^index)$|[a-z]I[dD]$|^Unnamed: 0$")
 _NOT_AVAILABLE = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null"})
 
 

@@ -15,6 +15,7 @@ from samefold.errors import InputError, RaggedRowsError
 from samefold.parallel import column_work, stream_map, thread_map
 from samefold.reading.blocks import Block, joined
 from samefold.reading.cells import Cells
+from samefold.reading.options import FileLayout
 from samefold.reading.source import Source
 from samefold.threads import thread_count
 
@@ -54,10 +55,10 @@ def _space_or_comma(lines: list[str]) -> str:
     return " " if len(counts) == 1 and counts != {0} else ","
 
 
-def read_cells(source: Source, separator: str | None) -> tuple[list[Cells], str, int]:
+def read_cells(source: Source, layout: FileLayout) -> tuple[list[Cells], str, int]:
     """Each column's cells as text, the separator, and the number of lines above the table."""
     head = source.text(_SAMPLE_CHARACTERS)
-    separator = _separator(separator, lines := _first_lines(head)) or _space_or_comma(lines)
+    separator = _separator(layout.separator, lines := _first_lines(head)) or _space_or_comma(lines)
     try:
         rows = list(islice(csv.reader(io.StringIO(head), delimiter=separator), _SAMPLE_ROWS))
     except csv.Error as error:
@@ -72,7 +73,11 @@ def read_cells(source: Source, separator: str | None) -> tuple[list[Cells], str,
             raise _ragged(source, separator.join(row), len(row), width)
 
     threads = thread_count() if len(head) > _BLOCK_BYTES // 2 else 1
-    return _parse(source, separator, width, above, threads), separator, above
+    return (
+        _parse(source, separator, width, above, threads, bool(layout.empty_rows)),
+        separator,
+        above,
+    )
 
 
 def read_lines(
@@ -95,7 +100,9 @@ def read_lines(
     return lines, f"Read each line of {source.name} as a list split at {separator_name(separator)}."
 
 
-def _parse(source: Source, separator: str, width: int, above: int, threads: int) -> list[Cells]:
+def _parse(
+    source: Source, separator: str, width: int, above: int, threads: int, empty_rows: bool
+) -> list[Cells]:
     """Blocks are shrunk to codes as they are parsed, so a large file is never held as text."""
     ragged = []
 
@@ -115,7 +122,11 @@ def _parse(source: Source, separator: str, width: int, above: int, threads: int)
             use_threads=False,
         ),
         pyarrow.csv.ParseOptions(
-            delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged
+            delimiter=separator,
+            newlines_in_values=True,
+            invalid_row_handler=on_ragged,
+            # In a file of one column, an empty row is an empty line.
+            ignore_empty_lines=not (empty_rows and width == 1),
         ),
         pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(names, pyarrow.binary()),

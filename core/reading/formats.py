@@ -25,7 +25,7 @@ def read_raw(path: str | Path, layout: FileLayout) -> RawTable:
     elif source.suffix in _SPREADSHEETS:
         table = _spreadsheet(source, layout)
     else:
-        cells, separator, above = read_cells(source, layout.separator)
+        cells, separator, above = read_cells(source, layout)
         form = f"{source.encoding.replace('_', '-')} text split at {separator_name(separator)}"
         table = table_in_grid(source, cells, layout, form, above)
         table.separator = separator

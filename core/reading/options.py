@@ -62,5 +62,9 @@ class ReadOptions(FileLayout):
         if options.get("decimal") not in (None, ".", ","):
             raise InputError(f'`decimal` is "." or ","; got {options["decimal"]!r}.')
         lists = options.keys() & {"columns", "drop", "keep", "exact"}
-        wrapped = {name: [options[name]] for name in lists if isinstance(options[name], str)}
+        wrapped: dict[str, Any] = {
+            name: [options[name]] for name in lists if isinstance(options[name], str)
+        }
+        if options.get("missing") == "marginalize" and options.get("empty_rows") is None:
+            wrapped["empty_rows"] = False  # With every cell summed out, such a row says nothing.
         return cls(**{**options, **wrapped})

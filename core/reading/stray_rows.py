@@ -1,5 +1,7 @@
 """First and last rows that are no observation: units, a second header, a total or a footer."""
 
+import re
+from itertools import islice
 from math import isclose
 
 import numpy as np
@@ -10,7 +12,7 @@ from samefold.reading.numbers import is_number, parse_number
 
 _FEWEST_ROWS = 10
 _MOST_FOOTER_ROWS = 3
-_BLANKS = "", "?"
+_BLANKS = "", "?", "NA", "N/A", "NaN", "nan", "NULL"
 _TOTALS = "total", "totals", "sum", "grand total"
 _ODDS_AGAINST_DATA = 10_000
 
@@ -24,7 +26,7 @@ def stray_row(columns: list[Cells], source_name: str, has_header: bool) -> str |
             f"The first row of data in {source_name} ({listing(units)}) looks like units or a "
             "second header."
         )
-    if _is_footer(columns) or any(map(_ends_in_its_sum, columns)):
+    if _is_footer(columns) or _is_sum(columns):
         last = listing(cells[-1] for cells in columns)
         return f"The last row of {source_name} ({last}) looks like a total or a footer."
     return None
@@ -43,29 +45,41 @@ def _units(columns: list[Cells]) -> list[str]:
 
 
 def _second_header(columns: list[Cells]) -> list[str]:
-    """Words that never come again, above most of the columns whose few labels all do."""
-    labelled = [cells for cells in columns if 4 * len(cells.counts) < len(cells)]
+    """Words that never come again, above every column whose few labels all do."""
+    labelled = [c for c in columns if 4 * len(c.counts) < len(c) and c[0] not in _BLANKS]
     odd = [cells for cells in labelled if _is_lone_word(cells, 0)]
     # The Good-Turing chance of a new label, in each column.
     chances = [list(cells.counts.values()).count(1) / len(cells) for cells in odd]
-    surprising = np.prod(chances) * _ODDS_AGAINST_DATA <= 1 and 2 * len(odd) > len(labelled)
+    surprising = np.prod(chances) * _ODDS_AGAINST_DATA <= 1 and len(odd) == len(labelled)
     return [cells[0] for cells in odd] if len(odd) >= 2 and surprising else []
 
 
 def _is_footer(columns: list[Cells]) -> bool:
-    """A label of its own, that says "total" or stands beside blanks as no earlier row does."""
-    label = columns[0][-1]
-    if len(columns) < 3 or columns[0].counts[label] > 1:
+    """A label that says "total", or an odd one beside blanks as no earlier row has them."""
+    first, label = columns[0], columns[0][-1]
+    if len(columns) < 3 or first.counts[label] > 1:
         return False
+    if label.casefold().rstrip(":") in _TOTALS:
+        return True
     blanks = [cells.equal_to("")[:-_MOST_FOOTER_ROWS] for cells in columns if not cells[-1]]
     lone_blanks = sum(not own.any() for own in blanks)
     stands_alone = len(blanks) == len(columns) - 1 and not np.all(blanks, axis=0).any()
-    is_total = label.casefold().rstrip(":") in _TOTALS
-    return (
-        is_total
-        or 2 * lone_blanks > len(columns)
-        or (stands_alone and _is_lone_word(columns[0], -1))
-    )
+    if not (stands_alone or 2 * lone_blanks > len(columns)):
+        return False
+    # Every name or identifier occurs once, so among those the label must be of another form.
+    others = (_form(text) for text in islice(first.counts, 1000) if text != label)
+    is_rare_label = 2 * len(first.counts) < len(first) and not is_number(label)
+    return is_rare_label or _form(label) not in others
+
+
+def _form(text: str) -> str:
+    return re.sub(r"\d+", "9", re.sub(r"[^\W\d]+", "a", text))
+
+
+def _is_sum(columns: list[Cells]) -> bool:
+    """A row of totals holds no value that the rows above do."""
+    is_new = all(cells.counts[cells[-1]] == 1 or cells[-1] in ("", "0") for cells in columns)
+    return is_new and any(map(_ends_in_its_sum, columns))
 
 
 def _ends_in_its_sum(cells: Cells) -> bool:
@@ -78,7 +92,7 @@ def _ends_in_its_sum(cells: Cells) -> bool:
             if (number := parse_number(text, ".")) is None or 3 * abs(number) > total:
                 return False
             added += count * number
-    return total > 0 and isclose(added, total)
+    return total >= _FEWEST_ROWS and isclose(added, total)
 
 
 def _is_lone_word(cells: Cells, row: int) -> bool:

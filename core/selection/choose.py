@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from samefold.data.sequences import Sequences
 from samefold.errors import UnsupportedError
 from samefold.models.learner import NEEDS_EVERY_CELL, Learner
 from samefold.models.shared_settings import aimed_at
-from samefold.protocol import Fitted, Model, Prepares, StopsEarly, UsesValidation, Wraps
+from samefold.protocol import Fitted, Model, Prepares, StopsEarly, UsesValidation
 from samefold.selection.record import Selection, Trial
 from samefold.selection.strategies import Strategy
 from samefold.splits import k_fold
@@ -30,7 +30,7 @@ _ENOUGH_VALIDATION_ROWS = 500
 def fit_with(model: Model, data: Any, valid: Any, seed: int) -> Any:
     """Fit a model, passing it validation rows if there are any and it uses them."""
     # A stranger's model would index its tables by -1, and so read a blank as the last state.
-    if not (isinstance(model, Learner | Wraps) or getattr(model, "fits_unobserved_cells", False)):
+    if not (isinstance(model, Learner) or getattr(model, "fits_unobserved_cells", False)):
         for rows in (data, valid):
             if isinstance(rows, Dataset) and not rows.is_complete:
                 raise UnsupportedError(NEEDS_EVERY_CELL)
@@ -94,6 +94,8 @@ class Selected(Generic[FittedT]):
         example: One valid proposal, used to prepare.
         target: The class column of classifiers that name none.
     """
+
+    fits_unobserved_cells: ClassVar[bool] = True
 
     label: str
     build: Callable[..., Model]

@@ -48,9 +48,9 @@ def matches(model: Model, trusted: Model, data: Dataset, seed: int) -> Finding:
         cause = "it is in bits, where nats are expected."
     elif gap.mean > 0:
         cause = "it is a richer model, drops a term, or is not normalised."
-    elif is_independent(Subject(model, drawn((3, 3, 3, 3), 400)).joint):
+    elif _has_no_links(model) and not _has_no_links(trusted):
         cause = "it treats the columns as independent. Is each cell mixed apart?"
-    elif 0 <= (share := (ours.mean() - alone) / gain) < 1:
+    elif gain > 0 and 0 <= (share := (ours.mean() - alone) / gain) < 1:
         cause = (
             f"it gets {share:.0%} of the gain over independent columns. Does its search weigh "
             "links wrongly, or keep the weakest, as a minimum spanning tree does?"
@@ -62,6 +62,10 @@ def matches(model: Model, trusted: Model, data: Dataset, seed: int) -> Finding:
 
 def _training_scores(model: Model, data: Dataset, seed: int) -> Floats:
     return np.asarray(fit_with(model, data, None, seed).log_prob(data), dtype=np.float64)
+
+
+def _has_no_links(model: Model) -> bool:
+    return is_independent(Subject(model, drawn((3, 3, 3, 3), 400)).joint)
 
 
 def _has_one_optimum(model: Model) -> bool:

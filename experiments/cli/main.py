@@ -34,9 +34,14 @@ class PackageGroup(click.Group):
             for option, count in Counter(
                 command.make_parser(own).parse_args(list(rest))[2]
             ).items():
-                if count > 1 and not option.multiple:
+                is_plain_flag = getattr(option, "is_flag", False) and not option.secondary_opts
+                if count > 1 and not (option.multiple or is_plain_flag):
                     hint = " Separate its values by commas." * (option.type.name == "list")
-                    raise click.UsageError(f"{option.opts[-1]} is given more than once.{hint}", own)
+                    flag = "/".join([option.opts[-1], *option.secondary_opts])
+                    raise click.UsageError(
+                        f"{flag} is given more than once.{hint}",
+                        own,
+                    )
         return name, command, rest
 
 

@@ -40,7 +40,7 @@ def claim_folder(out: Path | None, subject: str = "") -> None:
     if earlier != owner:
         require_unused(out)
     elif about != subject:
-        raise InputError(f"{out} holds a report on other data. Use a new folder.")
+        raise InputError(f"{out} holds a report that may be on other data. Use a new folder.")
     try:
         out.mkdir(parents=True, exist_ok=True)
         marker.write_text(f"{owner}\n{subject}")

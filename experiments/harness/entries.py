@@ -21,7 +21,7 @@ from samefold.models.catalog import (
     MODELS,
 )
 from samefold.models.shared_settings import aimed_at
-from samefold.protocol import Model, leaves
+from samefold.protocol import Model, with_wrapped
 
 _LABELLED = re.compile(r"([^:=]+)=(.+)")
 _LARGE_TABLE = 25_000
@@ -45,14 +45,16 @@ class Entry:
 
     @cached_property
     def foreign_models(self) -> list[Model]:
-        """The model, or those that it wraps, where they are not samefold's own."""
-        return [leaf for leaf in leaves(self.model) if registry.name_of(leaf) not in MODELS]
+        """Of the model and those that it wraps, the ones that are not samefold's own."""
+        models = with_wrapped(self.model)
+        return [own for own in models if not type(own).__module__.startswith("samefold.")]
 
     @cached_property
     def is_native(self) -> bool:
         """Whether native learners do all the work."""
-        names = map(registry.name_of, leaves(self.model))
-        return all(name in MODELS and registry.backend_of(name) == "native" for name in names)
+        names = (registry.name_of(own) for own in with_wrapped(self.model))
+        backends = {registry.backend_of(name) for name in names if name in MODELS}
+        return backends == {"native"} and not self.foreign_models
 
     @cached_property
     def key(self) -> str:

@@ -1,9 +1,12 @@
-"""What tells one version of a user's model from another, so that stored fits are never stale."""
+"""What tells one version of a user's model from another, so that stale fits are noticed."""
 
+import ast
 import inspect
 import re
+import sys
 import sysconfig
 from collections.abc import Iterator
+from importlib.util import decode_source, resolve_name
 from pathlib import Path
 from pickle import PicklingError
 from types import CodeType, ModuleType
@@ -11,11 +14,11 @@ from typing import Any
 
 
 def code_of(model: object) -> str:
-    """The source of a model's module, and of the user's other modules that it takes names from."""
+    """The source of a model's module, and of the user's modules that it imports at the top."""
     try:
         modules = _reached(inspect.getmodule(model), {})
-        return "".join(Path(inspect.getfile(module)).read_text("utf-8") for module in modules)
-    except (OSError, TypeError, ValueError):
+        return "".join(map(_source, modules))
+    except (OSError, TypeError, ValueError, SyntaxError, ImportError):
         # A notebook has no file.
         return repr(list(_bytecode(type(model), type(model).__module__, set())))
 
@@ -31,13 +34,28 @@ def state_of(model: object) -> str:
         return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(attributes))
 
 
+def _source(module: ModuleType) -> str:
+    return decode_source(Path(inspect.getfile(module)).read_bytes())
+
+
 def _reached(module: Any, found: dict[ModuleType, None]) -> dict[ModuleType, None]:
     found[module] = None
-    for value in list(vars(module).values()):
-        is_code = inspect.ismodule(value) or inspect.isclass(value) or inspect.isroutine(value)
-        if is_code and (other := inspect.getmodule(value)) not in found and _is_users(other):
+    for name in _imported(ast.parse(_source(module)), module.__package__):
+        if (other := sys.modules.get(name)) not in found and _is_users(other):
             _reached(other, found)
     return found
+
+
+def _imported(node: ast.AST, package: str | None) -> Iterator[str]:
+    """Names that may be modules. One inside a function is loaded only sometimes, so is left out."""
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        yield (base := resolve_name("." * node.level + (node.module or ""), package))
+        yield from (f"{base}.{alias.name}" for alias in node.names)
+    elif not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+        for child in ast.iter_child_nodes(node):
+            yield from _imported(child, package)
 
 
 def _is_users(module: ModuleType | None) -> bool:

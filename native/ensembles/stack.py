@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from samefold.data.dataset import Data, Dataset, as_dataset
 from samefold.data.matching import encode
@@ -39,6 +39,8 @@ class Stack:
         models: The members, or their names.
         skip_unsupported: Leave out a member that is not installed or declines the data.
     """
+
+    fits_unobserved_cells: ClassVar[bool] = True
 
     models: Sequence[Model | str]
     skip_unsupported: bool = False

@@ -80,6 +80,7 @@ def _query(inputs: Inputs, name: str) -> Contest:
 
 
 def _like_scores(ours: Any, theirs: list[float]) -> tuple[bool, str]:
-    """Hill climbing can end on another local optimum."""
-    gap = float(np.abs(np.divide(ours, theirs) - 1).max())
-    return gap < 0.02, f"scores within {gap:.2%}"
+    """Only hill climbing may differ, by ending on another local optimum."""
+    gaps = np.abs(np.asarray(ours) - theirs)
+    is_alike = gaps[:2].max() < 1e-3 and gaps[2] < 0.25 * abs(theirs[2] - theirs[0])
+    return bool(is_alike), f"within {gaps.max():.2g} nats"

@@ -50,7 +50,7 @@ def _log_prob(inputs: Inputs, name: str) -> Contest:
 def _sample(inputs: Inputs, name: str) -> Contest:
     fitted, rows = inputs.network(name), SHAPES[name].rows
     peer = Peer("NumPy", partial(LibraryNetwork(fitted.network).sample, rows))
-    return Contest(partial(fitted.sample, rows), [peer], partial(_same_margins, fitted))
+    return Contest(partial(fitted.sample, rows), [peer], partial(_alike_samples, fitted))
 
 
 def _pyagrum_sample(inputs: Inputs, name: str) -> Contest:
@@ -62,7 +62,7 @@ def _pyagrum_sample(inputs: Inputs, name: str) -> Contest:
         return pyagrum.generateSample(sf.to_pyagrum(fitted.network), _SAMPLES)[0]
 
     peer = Peer("pyAgrum", theirs, "pyagrum")
-    return Contest(partial(fitted.sample, _SAMPLES), [peer], partial(_same_margins, fitted))
+    return Contest(partial(fitted.sample, _SAMPLES), [peer], partial(_alike_samples, fitted))
 
 
 def _predict_proba(inputs: Inputs, name: str) -> Contest:
@@ -104,8 +104,12 @@ def _query(inputs: Inputs, name: str) -> Contest:
         return np.hstack([asked.fitted.query([h[0]], given).array for h, given in rows if len(h)])
 
     def theirs() -> Any:
-        engines = asked.engines(len(rows))
-        return np.hstack([e.posterior(row.index(-1)).toarray() for e, row in engines if -1 in row])
+        answers = []
+        for engine, row in asked.engines(len(rows)):
+            if -1 in row:
+                engine.setTargets({node_name(row.index(-1))})
+                answers.append(engine.posterior(row.index(-1)).toarray())
+        return np.hstack(answers)
 
     return Contest(ours, [Peer("pyAgrum", theirs)], close(1e-9))
 
@@ -151,8 +155,10 @@ def _impute(inputs: Inputs, name: str) -> Contest:
     return Contest(ours, [Peer("pyAgrum", theirs)], agree)
 
 
-def _same_margins(fitted: FittedNetwork, ours: Any, theirs: Any) -> tuple[bool, str]:
+def _alike_samples(fitted: FittedNetwork, ours: Any, theirs: Any) -> tuple[bool, str]:
+    """The share of each state and the mean log-probability are within five standard errors."""
     parts = [encode(own.iloc[:20_000], fitted.schema) for own in (ours, theirs)]
-    shares = [one_hot(fitted.schema, own.columns).mean(axis=0) for own in parts]
-    gap = np.abs(shares[0] - shares[1]).max()
-    return bool(gap < 5 / np.sqrt(2 * len(parts[0]))), "same margins"
+    one, other = (np.c_[one_hot(fitted.schema, p.columns), fitted.log_prob(p)] for p in parts)
+    errors = np.sqrt((one.var(axis=0) + other.var(axis=0)) / len(one)) + 1e-12
+    z = float((np.abs(one.mean(axis=0) - other.mean(axis=0)) / errors).max())
+    return z < 5, f"alike within {z:.1f} SE"

@@ -9,7 +9,7 @@ import pandas as pd
 
 import samefold as sf
 from samefold.distributions.enumeration import log_sum_exp
-from samefold.experiments.bench.agreement import close, no_worse
+from samefold.experiments.bench.agreement import as_much_learned, close
 from samefold.experiments.bench.baselines import trees
 from samefold.experiments.bench.inputs import (
     RICH,
@@ -56,7 +56,7 @@ def _stepmix(name: str, frame: pd.DataFrame) -> Any:
 def _latent_class(inputs: Inputs, name: str) -> Contest:
     frame = inputs.frame(name)
     peer = Peer("StepMix", partial(_stepmix, name, frame), "bench")
-    agree = no_worse("likelihood", 0.02, lambda ours: ours.trace[-1], lambda own: own.score(frame))
+    agree = as_much_learned(frame, lambda ours: ours.trace[-1], lambda own: own.score(frame))
     return Contest(partial(_classes(name).fit, frame), [peer], agree)
 
 
@@ -84,12 +84,12 @@ def _tree_mixture(inputs: Inputs, name: str) -> Contest:
     shares = _classes(name).fit(frame).responsibilities(frame).to_numpy()
     learner = sf.model("native.tree_mixture", max_iter=steps, tol=0, alpha=_ALPHA, shrinkage=0)
     peer = Peer("NumPy", partial(trees.tree_mixture, frame.to_numpy(), shares, steps, _ALPHA))
-    agree = no_worse("likelihood", 0.01, lambda ours: ours.trace[-1], np.mean)
+    agree = as_much_learned(frame, lambda ours: ours.trace[-1], np.mean)
     return Contest(partial(learner.fit_from, frame, shares), [peer], agree)
 
 
 def _bagged_trees(inputs: Inputs, name: str) -> Contest:
     frame, learner = inputs.frame(name), sf.model("native.bagged_trees", k=(k := _size(name)[0]))
     peer = Peer("NumPy", partial(trees.bagged_trees, frame.to_numpy(), k))
-    agree = no_worse("likelihood", 0.02, np.mean, np.mean)
+    agree = as_much_learned(frame, np.mean, np.mean)
     return Contest(lambda: learner.fit(frame).log_prob(frame), [peer], agree)

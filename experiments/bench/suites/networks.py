@@ -8,7 +8,7 @@ import numpy as np
 
 import samefold as sf
 from samefold.distributions.enumeration import log_sum_exp
-from samefold.experiments.bench.agreement import no_worse
+from samefold.experiments.bench.agreement import as_much_learned
 from samefold.experiments.bench.baselines import trees
 from samefold.experiments.bench.baselines.networks import Network
 from samefold.experiments.bench.inputs import (
@@ -52,7 +52,9 @@ def _network(inputs: Inputs, hidden: int, name: str) -> Contest:
         return float(log_sum_exp(scores, axis=0).mean() - np.log(len(scores)))
 
     peer = Peer("NumPy", lambda: [Network(rows[:, order], recipe) for order in _ORDERS])
-    agree = no_worse("likelihood", 0.02, lambda ours: ours.log_prob(held_out).mean(), their_score)
+    agree = as_much_learned(
+        frame, lambda ours: ours.log_prob(held_out).mean(), their_score, held_out
+    )
     return Contest(partial(learner.fit, data), [peer], agree)
 
 
@@ -73,7 +75,7 @@ def _against_sklearn(inputs: Inputs, name: str) -> Contest:
         return total
 
     ours = partial(sf.model("native.logistic_network", l1=_L1, orders=1, epochs=40).fit, frame)
-    agree = no_worse("likelihood", 0.01, lambda fitted: fitted.log_prob(frame).mean())
+    agree = as_much_learned(frame, lambda fitted: fitted.log_prob(frame).mean())
     return Contest(ours, [Peer("scikit-learn", regressions, "sklearn")], agree)
 
 
@@ -97,6 +99,6 @@ def _auto(inputs: Inputs, name: str) -> Contest:
         weights = np.array(list(kept.values())) / sum(kept.values())
         return float(log_sum_exp(np.array(list(map(member, kept))).T + np.log(weights), 1).mean())
 
-    agree = no_worse("likelihood", 0.02, lambda ours: ours.log_prob(frame).mean())
+    agree = as_much_learned(frame, lambda ours: ours.log_prob(frame).mean())
     peer = Peer("NumPy, told the winners", stack)
     return Contest(partial(learner.fit, frame), [peer], agree, is_warm=True)

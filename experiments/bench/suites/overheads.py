@@ -20,6 +20,7 @@ from samefold.experiments.bench.race import Contest, Peer, Race
 from samefold.experiments.bench.suites.commands import THREE_MODELS, compare_command, printed_scores
 from samefold.experiments.checks.cross_check import all_quantities
 from samefold.experiments.checks.quantity import sample_of
+from samefold.experiments.report.document import Picture
 from samefold.experiments.report.figures import new_figure, png_bytes
 from samefold.splits import k_fold
 
@@ -66,7 +67,7 @@ def _harness(inputs: Inputs) -> Contest:
 
 def _report(inputs: Inputs) -> Contest:
     result = sf.compare(inputs.table("nltcs"), THREE_MODELS, progress=False)
-    figures = range(result.to_html().count("<img"))
+    figures = [block for block in result.document().blocks if isinstance(block, Picture)]
     peer = Peer("empty figures", lambda: [png_bytes(lambda: new_figure(4)[0]) for _ in figures])
     return Contest(
         result.to_html, [peer], lambda page, images: (page.count("<img") == len(images), "as many")

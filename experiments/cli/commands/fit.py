@@ -48,7 +48,7 @@ def command(
     from samefold.models.spec import format_settings
     from samefold.native.saving import save_model
     from samefold.networks.files import WRITERS, network_suffix
-    from samefold.protocol import leaves, network_of
+    from samefold.protocol import network_of, with_wrapped
     from samefold.selection.choose import fit_with
 
     if out.exists() and not force:
@@ -58,7 +58,7 @@ def command(
     learner, data = model(spec), read_input(file, take_reading_options(reading))
     if target is not None:
         learner = aimed_at(learner, data.schema[target].name)
-        if any(getattr(own, "target", None) != target for own in leaves(learner)):
+        if getattr(with_wrapped(learner)[-1], "target", None) != target:
             raise InputError(f"--target is for a classifier that names none, which {spec} is not.")
     fitted = fit_with(learner, data, None, seed)
     if network_suffix(out) in WRITERS:

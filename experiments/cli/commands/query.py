@@ -34,8 +34,8 @@ def command(
 
     \b
     Examples:
-      samefold query votes.model party -g immigration=y
-      samefold query asia.bif lung bronc -g smoke=yes -g xray=yes
+      samefold query votes.model vote -g PID=6
+      samefold query votes.bif PID selfLR -g vote=1 -g ClinLR=2
     """
     from samefold.experiments.cli.answers import answer, open_model
 

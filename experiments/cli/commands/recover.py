@@ -38,7 +38,7 @@ def command(
 
     \b
     Example:
-      samefold recover alarm.bif.gz --sizes 100,1000,10000 -m native.order_search --out alarm
+      samefold recover votes.bif --sizes 100,1000,10000 -m native.order_search --out recovery
     """
     from samefold.experiments.structure.recovery import recover
     from samefold.native.networks import random_network, read_network

@@ -9,15 +9,6 @@ import samefold as sf
 from samefold.data import benchmarks
 
 
-@pytest.fixture
-def read(tmp_path):
-    def write_and_read(content, name="table.csv", reader=sf.read, **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return reader(tmp_path / name, **options)
-
-    return write_and_read
-
-
 def test_checksums_are_the_published_files(shared):
     lines = (shared / "reference/debd.sha256").read_text().splitlines()
     assert benchmarks.checksums() == dict(line.split()[::-1] for line in lines)

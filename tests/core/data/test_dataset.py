@@ -131,3 +131,8 @@ def test_a_dataset_does_not_share_the_callers_array(data):
     assert made.fingerprint() == data.fingerprint()
     with pytest.raises(IndexError):
         data.take(np.array([len(data)]))
+
+
+def test_any_label_names_a_column(data):
+    frame = data.to_frame().set_axis(pd.Index([None, 0, "", "b", (1, 2)], dtype=object), axis=1)
+    assert np.array_equal(encode(frame, sf.Dataset.from_frame(frame).schema).codes, data.codes)

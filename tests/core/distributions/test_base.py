@@ -1,29 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import joint, needs, table
+from helpers import check_against_enumeration, joint, needs, table
 
 import samefold as sf
 from samefold.data.matching import encode_evidence
-
-
-def check_against_enumeration(fitted, data, seed):
-    hidden = np.random.default_rng(seed).random(data.columns[:, :6].shape) < 0.6
-    rows, whole = sf.Dataset(data.schema, np.where(hidden, -1, data.columns[:, :6])), joint(fitted)
-    evidence, posteriors = fitted.log_evidence(rows), fitted.posteriors(rows).to_numpy()
-    completed = fitted.impute(rows)
-    assert np.array_equal(sf.Dataset.from_frame(completed).columns[~hidden], rows.columns[~hidden])
-    for number, row in enumerate(rows.codes):
-        kept, at = np.zeros_like(whole), tuple(slice(None) if code < 0 else code for code in row)
-        kept[at] = whole[at]
-        margins = [
-            np.moveaxis(kept, a, 0).reshape(kept.shape[a], -1).sum(axis=1) for a in range(kept.ndim)
-        ]
-        assert evidence[number] == pytest.approx(np.log(kept.sum()), abs=1e-9)
-        assert posteriors[number] == pytest.approx(np.concatenate(margins) / kept.sum(), abs=1e-9)
-        assert np.exp(fitted.log_prob(completed.iloc[[number]])) == pytest.approx(
-            kept.max(), rel=1e-9
-        )
 
 
 def test_predict_proba_sums_out_absent_columns_and_ignores_the_target(data):

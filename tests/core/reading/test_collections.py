@@ -3,15 +3,6 @@ import pytest
 import samefold as sf
 
 
-@pytest.fixture
-def read(tmp_path):
-    def write_and_read(content, name="table.csv", reader=sf.read, **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return reader(tmp_path / name, **options)
-
-    return write_and_read
-
-
 def test_the_three_layouts_of_sets_agree(read):
     wide = read("name,i.a,i.b,i.c\np,9,5,\nq,,7,\nr,2,3,4\n", reader=sf.read_items, prefix="i.")
     cells = read(

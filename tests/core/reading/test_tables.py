@@ -17,15 +17,6 @@ def text(separator=",", rows=ROWS, names=(NAMES,), end="\n"):
     return end.join(separator.join(row) for row in [*names, *rows]) + end
 
 
-@pytest.fixture
-def read(tmp_path):
-    def write_and_read(content, name="table.csv", reader=sf.read, **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return reader(tmp_path / name, **options)
-
-    return write_and_read
-
-
 SAVED_FORMS = {
     "tabs": text("\t"),
     "single spaces": text(" "),
@@ -242,3 +233,32 @@ def test_held_out_files_keep_the_decimal_mark_and_their_notes(tmp_path):
         assert split.test.is_complete == (missing == "state")
         result = sf.compare(split, ["native.independent"])
         assert any("blank rows" in note and "test.tsv" in note for note in result.design.notes)
+
+
+LOOK_ALIKES = {
+    "a last respondent who left": [
+        *([f"R{i}", *row] for i, row in enumerate(ANSWERS)),
+        ["R99", "", "", ""],
+    ],
+    "a rare first row": [
+        ["Albania", "sq", "yes", "1"],
+        *([*row[:2], row[1], row[2]] for row in ROWS * 5),
+    ],
+    "a count that is a sum": [[*row, "1" if i < 12 else "0"] for i, row in enumerate(ANSWERS)]
+    + [[*ANSWERS[0], "12"]],
+    "lagged columns": [["1", "2", "NA", "NA"], *RATINGS],
+}
+
+
+@pytest.mark.parametrize("case", LOOK_ALIKES)
+def test_an_odd_row_of_data_is_kept(read, case):
+    assert len(read(text(rows=LOOK_ALIKES[case]))) == len(LOOK_ALIKES[case])
+
+
+def test_a_body_mass_index_is_no_identifier(read):
+    rows = [[str(15 + i % 55), "ab"[i % 2]] for i in range(300)]
+    assert len(read(text(rows=rows, names=[["body mass index", "b"]])).schema) == 2
+
+
+def test_empty_lines_of_one_column_can_be_rows(read):
+    assert len(read("answer\n" + "yes\n\nno\n" * 10, empty_rows=True)) == 30

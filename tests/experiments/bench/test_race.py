@@ -4,8 +4,10 @@ import time
 import pytest
 from helpers import needs
 
-from samefold.experiments.bench.agreement import close, no_worse
+import samefold as sf
+from samefold.experiments.bench.agreement import as_much_learned, close, no_worse
 from samefold.experiments.bench.race import Contest, Peer, Race
+from samefold.experiments.bench.suites.inference import _alike_samples
 
 
 def line(*peers, agree=None):
@@ -37,3 +39,12 @@ def test_every_peer_gives_our_answer_on_the_tiny_table(run):
     races = json.loads(run("bench", *suites.split(), "--only", "on 150", "--json").stdout)["races"]
     assert len(races) > 25
     assert [race["operation"] for race in races if not race["matches"]] == []
+
+
+def test_learning_nothing_is_another_answer():
+    truth = sf.random_network(8)
+    frame, nothing = truth.sample(3000), sf.model("native.independent").fit(truth.sample(3000))
+    agree = as_much_learned(frame, *[lambda fitted: fitted.log_prob(frame).mean()] * 2)
+    assert [agree(own, truth)[0] for own in (truth, nothing)] == [True, False]
+    samples = (own.sample(3000, seed=1) for own in (truth, nothing))
+    assert [_alike_samples(truth, own, frame)[0] for own in samples] == [True, False]

@@ -1,16 +1,13 @@
 import errno
 import json
 import os
-import signal
-import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import planted
-import psutil
 import pytest
+from processes import is_gone, start, wait_until
 
 import samefold as sf
 from samefold.experiments.harness.entries import Entry
@@ -18,33 +15,6 @@ from samefold.experiments.harness.entries import Entry
 pytestmark = pytest.mark.slow
 
 MODELS = ["native.latent_class:k=3", "native.hill_climb", "planted:Slow"]
-
-
-def start(*arguments, **environment):
-    return psutil.Popen(
-        [sys.executable, "-m", "samefold", "compare", *map(str, arguments)],
-        cwd=Path(planted.__file__).parent,
-        env=os.environ | environment,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        start_new_session=True,
-        # A shell's background job ignores interrupts, and its children would inherit that.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_a_stored_run_resumes_grows_and_refuses_other_data(data, tmp_path):
@@ -117,11 +87,13 @@ def test_ten_kills_then_a_resume_give_the_uninterrupted_numbers(csv, tmp_path):
 
 MINE = """
 import samefold as sf
-from helper import smoothing
+from helper import SMOOTHING
 
 class Mine:
+    wrapped_models = [sf.model("native.independent")]
+
     def __init__(self, scale=1):
-        self.scale, self.rule = scale, lambda: smoothing() * scale
+        self.scale, self.rule = scale, lambda: SMOOTHING * scale
 
     def fit(self, data, *, seed=0):
         return sf.model("native.independent", alpha=self.rule()).fit(data)
@@ -134,7 +106,7 @@ def test_edited_code_is_never_given_stored_scores(run, csv, tmp_path, monkeypatc
     for name in ("mine", "helper"):
         monkeypatch.delitem(sys.modules, name, raising=False)
     (tmp_path / "mine.py").write_text(MINE)
-    (tmp_path / "helper.py").write_text("def smoothing(): return 1.0")
+    (tmp_path / "helper.py").write_text("SMOOTHING = 1.0")
     command = "compare", csv, "--workers", 0, "--out", "run", "-m"
     assert run(*command, spec).exit_code == 0
     assert "Reusing 5 of 5 fits" in run(*command, spec).stderr

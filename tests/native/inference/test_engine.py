@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import joint, needs, tables
+from helpers import check_against_enumeration, needs, tables
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -17,25 +17,6 @@ SPECS = [
     "neural_network:orders=2,l1=1,decay=1,epochs=1",
     "bayesian_mixture:draws=10,tune=20,scouts=0",
 ]
-
-
-def check_against_enumeration(fitted, data, seed):
-    hidden = np.random.default_rng(seed).random(data.columns[:, :6].shape) < 0.6
-    rows, whole = sf.Dataset(data.schema, np.where(hidden, -1, data.columns[:, :6])), joint(fitted)
-    evidence, posteriors = fitted.log_evidence(rows), fitted.posteriors(rows).to_numpy()
-    completed = fitted.impute(rows)
-    assert np.array_equal(sf.Dataset.from_frame(completed).columns[~hidden], rows.columns[~hidden])
-    for number, row in enumerate(rows.codes):
-        kept, at = np.zeros_like(whole), tuple(slice(None) if code < 0 else code for code in row)
-        kept[at] = whole[at]
-        margins = [
-            np.moveaxis(kept, a, 0).reshape(kept.shape[a], -1).sum(axis=1) for a in range(kept.ndim)
-        ]
-        assert evidence[number] == pytest.approx(np.log(kept.sum()), abs=1e-9)
-        assert posteriors[number] == pytest.approx(np.concatenate(margins) / kept.sum(), abs=1e-9)
-        assert np.exp(fitted.log_prob(completed.iloc[[number]])) == pytest.approx(
-            kept.max(), rel=1e-9
-        )
 
 
 @pytest.mark.parametrize("spec", SPECS)
