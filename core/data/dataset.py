@@ -192,12 +192,16 @@ class Dataset:
         # Equal tuples can differ in type, as (0, 1) and (False, True) do.
         keys = [repr(variable.states) for variable in self.schema]
         dtypes = {
-            key: pd.CategoricalDtype(pd.Index(list(variable.states), tupleize_cols=False))
+            key: pd.CategoricalDtype(variable.index.rename(None))
             for key, variable in dict(zip(keys, self.schema, strict=True)).items()
         }
+        # pandas keeps codes in bytes where it can, and would convert each column apart.
+        columns = self.columns.astype(
+            np.int8 if self.schema.cardinalities.max() < 127 else np.int16
+        )
         arrays = {
-            name: pd.Categorical.from_codes(codes.copy(), dtype=dtypes[key], validate=False)
-            for name, codes, key in zip(self.schema.names, self.columns, keys, strict=True)
+            name: pd.Categorical.from_codes(codes, dtype=dtypes[key], validate=False)
+            for name, codes, key in zip(self.schema.names, columns, keys, strict=True)
         }
         return pd.DataFrame(arrays, copy=False)
 

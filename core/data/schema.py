@@ -36,7 +36,9 @@ def frozen(columns: Codes) -> Codes:
 
 def is_blank(value: Any) -> bool:
     """Whether a raw value is NaN, None or an empty string."""
-    return value == "" if isinstance(value, str) else pd.isna(value) is True
+    if isinstance(value, str | int):
+        return value == ""
+    return pd.isna(value) is True
 
 
 def ordered_states(values: Iterable[Hashable]) -> tuple[Hashable, ...]:
@@ -114,6 +116,8 @@ class Variable:
 
     def code(self, value: Any) -> int:
         """The code of a state, or of the bin that holds a measurement."""
+        if self.edges is None and type(value) in (str, int) and value in self._codes:
+            return self._codes[value]
         if not isinstance(value, Hashable):
             raise InputError(f"Column {self.name!r} takes one value at a time; got {value!r}.")
         if self.edges is not None and np.isfinite(number := pd.to_numeric(value, "coerce")):

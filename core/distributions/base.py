@@ -52,11 +52,14 @@ class Distribution(ABC):
         return self._scores(encode(data, self.schema))
 
     def log_evidence(self, data: Data) -> Floats:
-        """Like `log_prob`, but every NaN and absent column is summed out, never read as "?"."""
+        """Log-probability in nats of each row's observed cells, shape (rows,).
+
+        Unlike in `log_prob`, columns may be absent, and NaN is never read as the state "?".
+        """
         return self._scores(encode_evidence(data, self.schema))
 
     def sample(self, n: int, *, seed: int = 0, given: Given = None) -> pd.DataFrame:
-        """`n` independent rows as a DataFrame of categoricals, conditional on `given` if any."""
+        """A DataFrame of categoricals, shape (n, columns), conditional on `given` if any."""
         if not isinstance(n, int | np.integer) or n < 0:
             raise InputError(f"The number of rows must be a whole number from 0; got {n!r}.")
         rng = np.random.default_rng(checked_seed(seed))
@@ -67,7 +70,10 @@ class Distribution(ABC):
         return Dataset(self.schema, self._draw_rest(row.repeat(n, axis=1), rng)).to_frame()
 
     def query(self, columns: Hashable | Sequence[Hashable], given: Given = None) -> pd.Series:
-        """The exact joint distribution of some columns given values of others, by state."""
+        """The exact joint distribution of some columns given values of others.
+
+        One probability per joint state of `columns`, indexed by state, the last varying fastest.
+        """
         targets, row = query_arguments(self.schema, columns, given)
         log_joint = self._log_joint(row, targets)
         probabilities = _normalised(self.schema, row, log_joint)[0]
@@ -105,14 +111,20 @@ class Distribution(ABC):
         )
 
     def posteriors(self, data: Data) -> pd.DataFrame:
-        """Every column's distribution given each row's observed cells, by (column, state)."""
+        """Every column's distribution given each row's observed cells.
+
+        Shape (rows, all states), with the columns labelled by (column, state).
+        """
         columns = encode_evidence(data, self.schema).columns
         probabilities, log_evidence = self._posteriors(columns)
         require_possible(self.schema, columns, log_evidence)
         return pd.DataFrame(probabilities.T, _index_of(data), self.schema.state_labels, copy=False)
 
     def impute(self, data: Data) -> pd.DataFrame:
-        """Each row's most probable completion: NaN and absent columns get values, never "?"."""
+        """Each row's most probable completion: NaN and absent columns get values, never "?".
+
+        A DataFrame of categoricals, shape (rows, the model's columns).
+        """
         columns = encode_evidence(data, self.schema).columns.copy()
         require_possible(self.schema, columns, self._log_any(columns))
         partial = (columns < 0).any(axis=0)

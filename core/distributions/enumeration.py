@@ -36,6 +36,11 @@ def log_joint(score: RowScorer, schema: Schema, columns: Codes, targets: Sequenc
     """The score of each row with each joint state of the targets; (rows, joint states)."""
     sizes = schema.cardinalities[list(targets)]
     count, batch = prod(sizes.tolist()), max(1, _CELLS_PER_BATCH // len(schema))
+    if len(targets) == columns.shape[1] == 1:
+        # A single question is the usual one, and is too small to repay the batching.
+        rows = columns.repeat(count, axis=1)
+        rows[targets[0]] = range(count)
+        return score(rows)[None]
     out = np.empty((columns.shape[1], count))
     for first_state in range(0, count, batch):
         states = joint_states(sizes, first_state, min(count, first_state + batch))

@@ -15,17 +15,18 @@ Given = Mapping[Any, Any] | None
 
 def given_row(schema: Schema, given: Given) -> Codes:
     """Evidence as codes, shape (columns, 1)."""
-    row = np.full((len(schema), 1), UNOBSERVED, dtype=np.int16)
+    row = [UNOBSERVED] * len(schema)
     for name, value in () if given is None else given.items():
         position = schema.position(name)
         if not is_blank(value):
             row[position] = schema.variables[position].code(value)
-    return row
+    return np.array(row, dtype=np.int16)[:, None]
 
 
 def require_possible(schema: Schema, columns: Codes, log_evidence: Floats) -> None:
     """Refuse to condition on a row of probability 0, naming its values."""
-    for row in np.flatnonzero(log_evidence == -np.inf)[:1]:
+    if log_evidence.min(initial=0) == -np.inf:
+        row = log_evidence.argmin()
         cells = zip(schema, columns[:, row], strict=True)
         values = ", ".join(f"{v.name}={v.states[code]!r}" for v, code in cells if code >= 0)
         place = f" in row {row}" if columns.shape[1] > 1 else ""

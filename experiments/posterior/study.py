@@ -123,7 +123,9 @@ def posterior_study(
     seed: int = 0,
     progress: bool | None = None,
 ) -> PosteriorStudy:
-    """Sample a posterior for each number of classes, and compare them. Needs ArviZ.
+    """Sample a posterior for each number of classes, and compare them in nats per row.
+
+    It needs the `arviz` extra.
 
     Args:
         data: The rows.

@@ -56,7 +56,10 @@ class EdgeStrength:
 def bootstrap_edges(
     data: Data, model: str | Model = "native.tabu", *, samples: int = 100, seed: int = 0
 ) -> EdgeStrength:
-    """Learn a graph from each of many resamples of the rows, with any model that learns one."""
+    """Learn a graph from each of many resamples of the rows, with any model that learns one.
+
+    The result has a line per pair of columns, with shares of the `samples` from 0 to 1.
+    """
     if samples < 1:
         raise InputError(f"`samples` must be at least 1; got {samples}.")
     dataset, rng = as_dataset(data), np.random.default_rng(seed)

@@ -137,6 +137,8 @@ def recover(
 ) -> Recovery:
     """Fit every model to the same samples of a known network.
 
+    The result counts graph errors in pairs of columns, and gives KL in nats per row.
+
     Args:
         network: The truth: from `read_network`, `random_network`, or any fitted network.
         models: As for `compare`; by default the native searches and pyAgrum's.

@@ -82,7 +82,10 @@ def tune(
     seed: int = 0,
     **search: Any,
 ) -> Tuning:
-    """Choose a model's settings on `valid`, or else on inner folds. `tuned` lists the options."""
+    """Choose a model's settings on `valid`, or else on inner folds. `tuned` lists the options.
+
+    Each trial is scored by its mean validation log-likelihood, in nats per row.
+    """
     learner, train = tuned(model, space, **search), as_dataset(data)
     if valid is None:
         fitted = learner.fit(train, seed=seed)

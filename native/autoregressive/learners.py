@@ -62,9 +62,7 @@ class _Autoregressive(SelfTuning[_Rows]):
             order = (varying, varying[::-1].copy(), rng.permutation(varying))[min(number, 2)]
             return train(data, valid, order, recipe, rng)
 
-        # Narrow tables spend their time in Python, where threads only get in each other's way.
-        work = np.inf if len(data) * states > 30_000 else 0
-        networks = thread_map(fit_one, range(self.orders), work)
+        networks = thread_map(fit_one, range(self.orders))
         return FittedMixture(np.full(self.orders, 1 / self.orders), tuple(networks))
 
     def _rehearsal(self) -> Self:

@@ -26,7 +26,7 @@ class Classifies(Distribution):
     class_counts: Floats
 
     def predict(self, data: Data) -> pd.Series:
-        """The likeliest class of each row."""
+        """The likeliest class of each row, shape (rows,)."""
         return self.predict_proba(data, self.target).idxmax(axis=1).rename(self.target)
 
     def explain(

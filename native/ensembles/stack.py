@@ -20,7 +20,8 @@ from samefold.selection.choose import fit_with, inner_splits
 def stack(fitted: Sequence[Any], valid: Data, labels: Sequence[str] = ()) -> FittedMixture:
     """The mixture of fitted models with the greatest likelihood on `valid`.
 
-    The models share one schema, and none may have been trained on `valid`.
+    The models share one schema, and none may have been trained on `valid`. The result's `weights`
+    have shape (models,).
     """
     if not fitted:
         raise InputError("There are no models to stack.")

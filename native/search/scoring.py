@@ -21,7 +21,10 @@ from samefold.protocol import network_of
 
 
 def network_score(model: Any, data: Data, score: ScoreName = "bic", ess: float = 10.0) -> float:
-    """The structure score in nats of a network's graph, or a fitted model's, on complete rows."""
+    """A graph's structure score in nats, summed over complete rows; higher is better.
+
+    `model` is a network or a fitted one. `ess` is the equivalent sample size of "bdeu".
+    """
     network = network_of(model)
     scorer = family_scorer(encode(data, network.schema), score, ess)
     return sum(scorer(child, own) for child, own in enumerate(network.parents))

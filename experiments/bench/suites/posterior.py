@@ -20,7 +20,7 @@ from samefold.posterior.diagnostics import diagnose, r_hat_and_ess
 from samefold.posterior.draws import MixtureDraws, Point
 
 _SETTINGS = {
-    TINY: "k=2,chains=2",
+    TINY: "k=2",
     "nltcs": "k=4",
     "mushrooms": "k=2,chains=2,tune=200,draws=200",
 }
