@@ -37,6 +37,7 @@ class Contest:
         agree: Compares our result with a peer's.
         yields: The work in a result, such as effective draws, where the ratio is of rates.
         is_warm: Whether the set-up has filled every cache, so that first runs count.
+        is_traced: False if our run works in another process, where tracing sees no memory.
     """
 
     ours: Callable[[], Any]
@@ -44,6 +45,7 @@ class Contest:
     agree: Agree
     yields: Callable[[Any], float] = lambda result: 1.0
     is_warm: bool = False
+    is_traced: bool = True
 
 
 class Line(NamedTuple):
@@ -81,7 +83,9 @@ class Race:
             for peer in peers:
                 backends.import_extra(peer.needs)
             ours, seconds = _timed(contest.ours, 0 if contest.is_warm else np.inf)
-            peak = getattr(ours, "peak_bytes", None) or _peak_bytes(contest.ours)
+            peak = getattr(ours, "peak_bytes", None) or (
+                _peak_bytes(contest.ours) if contest.is_traced else np.nan
+            )
             lines = []
             for peer in peers:
                 theirs, their_seconds = _timed(peer.run, 0 if contest.is_warm else _LONG_SECONDS)

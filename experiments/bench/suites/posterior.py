@@ -50,7 +50,8 @@ def _contest(inputs: Inputs, name: str, sample: Any) -> Contest:
     theirs.prepare(data.schema)
     start = ours.fit(data).draws.last(0)
     peer = Peer("PyMC with nutpie", partial(sample, theirs, data, start))
-    return Contest(partial(sample, ours, data, start), [peer], _same_means, _ess, is_warm=True)
+    run = partial(sample, ours, data, start)
+    return Contest(run, [peer], _same_means, _ess, is_warm=True, is_traced=sample is _sample)
 
 
 def _sample(sampler: Any, data: sf.Dataset, start: Point) -> MixtureDraws:

@@ -1,6 +1,7 @@
 import json
 import time
 
+import numpy as np
 import pytest
 from helpers import needs
 
@@ -24,6 +25,16 @@ def test_the_fastest_peer_is_reported_unless_another_differs():
 @pytest.mark.parametrize(("theirs", "matches"), [(-2.0, True), (-0.999, True), (-0.9, False)])
 def test_a_search_may_not_fall_far_behind(theirs, matches):
     assert line(Peer("p", lambda: theirs), agree=no_worse("score", 0.01, float)).matches is matches
+
+
+def test_memory_is_measured_or_left_blank():
+    def peak(is_traced):
+        peers = [Peer("p", lambda: 2.0**20)]
+        contest = Contest(lambda: np.ones(2**20).sum(), peers, close(0), is_traced=is_traced)
+        return Race("sum", "x", lambda: contest).run().peak_mb
+
+    assert peak(True) == pytest.approx(8, abs=0.5)
+    assert np.isnan(peak(False))
 
 
 def test_nothing_timed_is_no_success(run):
