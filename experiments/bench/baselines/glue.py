@@ -10,6 +10,9 @@ import sys
 import numpy as np
 import pandas as pd
 
+from samefold.adapters.network import varying_columns
+from samefold.adapters.pyagrum.bridge import learners
+from samefold.data.dataset import Dataset
 from samefold.experiments.bench.baselines.tables import log_prob, smoothed_tables
 from samefold.experiments.bench.baselines.trees import chow_liu
 from samefold.networks.network import Parents, parents_from_edges
@@ -22,19 +25,19 @@ def held_out_scores(frame: pd.DataFrame) -> list[float]:
     sizes = rows.max(axis=0) + 1
     for fold in k_fold(len(rows), 5):
         train, test = (np.asfortranarray(rows[own]) for own in (fold.train, fold.test))
-        graphs = ((),) * len(sizes), chow_liu(train), _hill_climb(train)
+        climbed = pyagrum_graph(Dataset.from_frame(pd.DataFrame(train)))
+        graphs = ((),) * len(sizes), chow_liu(train), climbed
         totals += [log_prob(test, g, smoothed_tables(train, sizes, g)).sum() for g in graphs]
     return (totals / len(rows)).tolist()
 
 
-def _hill_climb(rows: np.ndarray) -> Parents:
-    from samefold.adapters.pyagrum.bridge import learners
-    from samefold.data.dataset import Dataset
-
-    (learner,) = learners(Dataset.from_frame(pd.DataFrame(rows)), 1)
-    learner.useGreedyHillClimbing()
+def pyagrum_graph(data: Dataset, method: str = "useGreedyHillClimbing") -> Parents:
+    """The graph that one of pyAgrum's searches finds by BIC. It fits no tables."""
+    (learner,), positions = learners(data, 1), varying_columns(data.schema)
+    getattr(learner, method)()
     learner.useScoreBIC()
-    return parents_from_edges(rows.shape[1], list(learner.learnDAG().arcs()))
+    edges = [(positions[p], positions[child]) for p, child in learner.learnDAG().arcs()]
+    return parents_from_edges(len(data.schema), edges)
 
 
 if __name__ == "__main__":

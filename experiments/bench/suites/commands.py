@@ -11,12 +11,7 @@ import numpy as np
 import samefold as sf
 from samefold.experiments.bench.agreement import close
 from samefold.experiments.bench.baselines import glue
-from samefold.experiments.bench.inputs import (
-    RICH,
-    TALL,
-    TINY,
-    Inputs,
-)
+from samefold.experiments.bench.inputs import RICH, TALL, TINY, Inputs
 from samefold.experiments.bench.processes import Finished, python
 from samefold.experiments.bench.race import Contest, Peer, Race, on_each
 

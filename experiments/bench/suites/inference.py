@@ -15,11 +15,7 @@ from samefold.data.distinct import one_hot
 from samefold.data.matching import encode
 from samefold.experiments.bench.agreement import close
 from samefold.experiments.bench.baselines import tables
-from samefold.experiments.bench.inputs import (
-    SHAPES,
-    TINY,
-    Inputs,
-)
+from samefold.experiments.bench.inputs import SHAPES, TINY, Inputs
 from samefold.experiments.bench.race import Contest, Peer, Race, on_each
 from samefold.native.fitted import FittedNetwork
 

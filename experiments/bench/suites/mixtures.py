@@ -11,14 +11,7 @@ import samefold as sf
 from samefold.distributions.enumeration import log_sum_exp
 from samefold.experiments.bench.agreement import as_much_learned, close
 from samefold.experiments.bench.baselines import trees
-from samefold.experiments.bench.inputs import (
-    RICH,
-    SHAPES,
-    TALL,
-    TINY,
-    WIDE,
-    Inputs,
-)
+from samefold.experiments.bench.inputs import RICH, SHAPES, TALL, TINY, WIDE, Inputs
 from samefold.experiments.bench.race import Contest, Peer, Race, on_each
 
 _SETS = "baudio", "kdd", "cr52"
@@ -62,8 +55,8 @@ def _latent_class(inputs: Inputs, name: str) -> Contest:
 
 def _class_scores(inputs: Inputs, name: str) -> Contest:
     """StepMix cannot be given our parameters, so the peer is the matrix product at its core."""
-    frame, fitted = inputs.frame(name), _classes(name).fit(inputs.table(name))
-    rows, sizes = frame.to_numpy(), fitted.schema.cardinalities
+    fitted = _classes(name).fit(data := inputs.table(name))
+    rows, sizes = inputs.frame(name).to_numpy(), fitted.schema.cardinalities
     logs = np.zeros((len(fitted.weights), len(sizes), sizes.max()))
     for own, component in zip(logs, fitted.components, strict=True):
         own[np.arange(sizes.max()) < sizes[:, None]] = np.log(np.hstack(component.network.tables))
@@ -74,9 +67,7 @@ def _class_scores(inputs: Inputs, name: str) -> Contest:
         marks = rows if sizes.max() == 2 else rows[:, :, None] == np.arange(1, sizes.max())
         return log_sum_exp(marks.reshape(len(rows), -1).astype(np.float64) @ changes + base, axis=1)
 
-    return Contest(
-        partial(fitted.log_prob, inputs.table(name)), [Peer("NumPy", product)], close(1e-9)
-    )
+    return Contest(partial(fitted.log_prob, data), [Peer("NumPy", product)], close(1e-9))
 
 
 def _tree_mixture(inputs: Inputs, name: str) -> Contest:

@@ -11,14 +11,7 @@ from samefold.distributions.enumeration import log_sum_exp
 from samefold.experiments.bench.agreement import as_much_learned
 from samefold.experiments.bench.baselines import trees
 from samefold.experiments.bench.baselines.networks import Network
-from samefold.experiments.bench.inputs import (
-    RICH,
-    SHAPES,
-    TALL,
-    TINY,
-    WIDE,
-    Inputs,
-)
+from samefold.experiments.bench.inputs import RICH, SHAPES, TALL, TINY, WIDE, Inputs
 from samefold.experiments.bench.race import Contest, Peer, Race, on_each
 from samefold.models.spec import parse_spec
 from samefold.native.autoregressive.training import Recipe

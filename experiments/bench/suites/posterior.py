@@ -10,10 +10,7 @@ import numpy as np
 
 import samefold as sf
 from samefold.data.distinct import distinct_rows
-from samefold.experiments.bench.inputs import (
-    TINY,
-    Inputs,
-)
+from samefold.experiments.bench.inputs import TINY, Inputs
 from samefold.experiments.bench.race import Contest, Peer, Race
 from samefold.posterior.alignment import aligned
 from samefold.posterior.diagnostics import diagnose, r_hat_and_ess

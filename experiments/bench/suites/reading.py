@@ -7,11 +7,7 @@ import numpy as np
 import pandas as pd
 
 import samefold as sf
-from samefold.experiments.bench.inputs import (
-    SHAPES,
-    Inputs,
-    write_csv,
-)
+from samefold.experiments.bench.inputs import SHAPES, Inputs, write_csv
 from samefold.experiments.bench.race import Contest, Peer, Race, on_each
 
 _WORDS = "500k x 20 words"

@@ -4,20 +4,12 @@ from collections.abc import Iterator
 from functools import partial
 
 import samefold as sf
-from samefold.adapters.network import varying_columns
-from samefold.adapters.pyagrum.bridge import learners
 from samefold.experiments.bench.agreement import Agree, no_worse
-from samefold.experiments.bench.inputs import (
-    NETWORKS,
-    RICH,
-    SHAPES,
-    TALL,
-    TINY,
-    Inputs,
-)
+from samefold.experiments.bench.baselines.glue import pyagrum_graph
+from samefold.experiments.bench.inputs import NETWORKS, RICH, SHAPES, TALL, TINY, Inputs
 from samefold.experiments.bench.race import Contest, Peer, Race, on_each
 from samefold.native.search.scoring import family_scorer
-from samefold.networks.network import Parents, parents_from_edges
+from samefold.networks.network import Parents
 
 _SETS = "plants", "baudio", "accidents", "dna"
 _AS_PYAGRUM = "native.tabu:tenure=100,patience=2,restarts=0"
@@ -38,14 +30,7 @@ def races(inputs: Inputs) -> Iterator[Race]:
 
 def _against_pyagrum(inputs: Inputs, method: str, spec: str, slack: float, name: str) -> Contest:
     data = inputs.table(name)
-
-    def theirs() -> Parents:
-        (learner,), positions = learners(data, 1), varying_columns(data.schema)
-        getattr(learner, method)()
-        learner.useScoreBIC()
-        edges = [(positions[p], positions[child]) for p, child in learner.learnDAG().arcs()]
-        return parents_from_edges(len(data.schema), edges)
-
+    theirs = partial(pyagrum_graph, data, method)
     ours = partial(sf.model(spec).fit, inputs.frame(name))
     return Contest(ours, [Peer("pyAgrum", theirs, "pyagrum")], _bic_no_worse(data, slack))
 

@@ -8,9 +8,7 @@ import numpy as np
 
 import samefold as sf
 from samefold.experiments.bench.agreement import close
-from samefold.experiments.bench.inputs import (
-    Inputs,
-)
+from samefold.experiments.bench.inputs import Inputs
 from samefold.experiments.bench.race import Contest, Peer, Race, on_each
 
 _PEER_SEQUENCES = 10_000

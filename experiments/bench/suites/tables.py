@@ -10,12 +10,7 @@ import pandas as pd
 import samefold as sf
 from samefold.experiments.bench.agreement import Agree, close
 from samefold.experiments.bench.baselines import tables, trees
-from samefold.experiments.bench.inputs import (
-    RICH,
-    SHAPES,
-    TINY,
-    Inputs,
-)
+from samefold.experiments.bench.inputs import RICH, SHAPES, TINY, Inputs
 from samefold.experiments.bench.race import Contest, Peer, Race, on_each
 from samefold.native.counting.families import flat_tables
 from samefold.native.learners.chow_liu import column_information

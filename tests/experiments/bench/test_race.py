@@ -2,11 +2,13 @@ import json
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import needs
 
 import samefold as sf
 from samefold.experiments.bench.agreement import as_much_learned, close, no_worse
+from samefold.experiments.bench.baselines.glue import pyagrum_graph
 from samefold.experiments.bench.race import Contest, Peer, Race
 from samefold.experiments.bench.suites.inference import _alike_samples
 
@@ -59,3 +61,9 @@ def test_learning_nothing_is_another_answer():
     assert [agree(own, truth)[0] for own in (truth, nothing)] == [True, False]
     samples = (own.sample(3000, seed=1) for own in (truth, nothing))
     assert [_alike_samples(truth, own, frame)[0] for own in samples] == [True, False]
+
+
+@needs("pyagrum")
+def test_a_constant_column_does_not_shift_the_peers_edges():
+    frame = pd.DataFrame({"constant": 0, "a": [0, 1] * 50, "b": [0, 1] * 50})
+    assert pyagrum_graph(sf.Dataset.from_frame(frame)) in [((), (), (1,)), ((), (2,), ())]
