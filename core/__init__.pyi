@@ -11,6 +11,9 @@ from .data.schema import Variable as Variable
 from .data.sequences import Sequences as Sequences
 from .data.splits import Split as Split
 from .distributions.base import Distribution as Distribution
+from .distributions.densities import DensityDistribution as DensityDistribution
+from .distributions.gaussian_mixture import FittedGaussianMixture as FittedGaussianMixture
+from .distributions.gaussian_network import FittedGaussianNetwork as FittedGaussianNetwork
 from .distributions.mixture import FittedMixture as FittedMixture
 from .distributions.sequences import SequenceDistribution as SequenceDistribution
 from .distributions.tables import TableDistribution as TableDistribution

@@ -11,6 +11,7 @@ import numpy as np
 from samefold import storage
 from samefold.data.schema import Schema
 from samefold.distributions.base import FAMILIES, Distribution
+from samefold.distributions.densities import DensityDistribution
 from samefold.distributions.network import NetworkDistribution, network_record
 from samefold.distributions.sequences import SequenceDistribution
 from samefold.distributions.tables import TableDistribution
@@ -76,7 +77,7 @@ def save_model(fitted: Fitted, path: str | Path) -> None:
     storage.write_archive(Path(path), header, arrays)
 
 
-def load_model(path: str | Path) -> TableDistribution | SequenceDistribution:
+def load_model(path: str | Path) -> TableDistribution | DensityDistribution | SequenceDistribution:
     """The fitted model that `save_model` wrote. No library is needed to use it.
 
     Args:

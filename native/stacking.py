@@ -174,7 +174,7 @@ class Stacker(ValidatedLearner[FittedMixture]):
 
 
 @dataclass(frozen=True)
-class Stack(Delegating, Stacker):
+class Stack(Delegating, Stacker):  # type: ignore[override]
     """A learner that fits several models and mixes them by weights learned on held-out rows.
 
     `fit` learns the weights on inner folds, then fits each model to all the rows. `fit_validated`

@@ -15,7 +15,7 @@ import pandas as pd
 
 from samefold.adapters.pymc.built import Build, Built, by_term, differs
 from samefold.adapters.pymc.roles import Roles, appended, filled
-from samefold.data.encoding import resolution
+from samefold.data.rounding import Rounding
 from samefold.data.schema import Floats, Ints, Schema
 from samefold.errors import UnsupportedError
 
@@ -92,7 +92,7 @@ class Extension:
                 slopes[row[cells]] = np.abs(nudged[place] - self.observed[place])[cells]
                 is_mass[row[cells]] = masses[place][cells]
             slopes = slopes[1:] / np.abs(steps[self._first :])
-            slopes[is_mass[1:]] = 1 / resolution(values[: self._first])
+            slopes[is_mass[1:]] = 1 / Rounding.of(values[: self._first]).resolution
             slopes[self._blanks[name].to_numpy()[self._first :]] = 1
             if not (slopes > 0).all():
                 raise UnsupportedError(f"It observes no smooth, one-to-one function of {name!r}.")

@@ -39,10 +39,6 @@ MOST_UNBINNED_VALUES = 20
 MOST_UNBINNED_INTEGERS = 50
 MOST_LABELS_AMONG_NUMBERS = 5
 
-# A rule of thumb, as a share of a column's spread. Unrounded numbers lie arbitrarily close
-# together, and so would give a value that repeats an arbitrarily high density.
-_LEAST_RESOLUTION = 0.01
-
 _CODE_NAME = re.compile(
     r"(^|[\W_])(zip|postal|plz|fips|isbn)($|[\W_\d])|(zip|code|id|(^|[\W_])key)$", re.IGNORECASE
 )
@@ -276,14 +272,6 @@ def binned_variable(
     if not np.isfinite(edges).all() or any(low >= high for low, high in pairwise(edges)):
         raise InputError(f"The bin edges of {name!r} must be finite and increase; got {edges}.")
     return _with_edges(name, edges)
-
-
-def resolution(values: Floats) -> float:
-    """The width over which a probability of one exact value is spread, to make it a density."""
-    distinct = np.unique(values[np.isfinite(values)])
-    spread = float(distinct.std()) or 1.0
-    width = max(np.diff(distinct).min(initial=spread), _LEAST_RESOLUTION * spread)
-    return float(width if (distinct % 1).any() else np.ceil(width))
 
 
 def _rounded_up(name: Hashable, values: Floats) -> Variable:

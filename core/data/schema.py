@@ -282,6 +282,11 @@ class Schema:
         return tuple(variable.name for variable in self.variables if variable.kind == "real")
 
     @cached_property
+    def real_positions(self) -> tuple[int, ...]:
+        """The positions of the real columns."""
+        return tuple(map(self.position, self.real_names))
+
+    @cached_property
     def cardinalities(self) -> Ints:
         """The number of states of each column, shape (columns,)."""
         return np.array([len(variable.states) for variable in self.variables], dtype=np.int64)

@@ -147,20 +147,32 @@ def importance_estimate(
         columns, log_weights = draw(min(step, samples - start))
         cells.append(strides @ columns[list(targets)])
         logs.append(log_weights)
-    cell, log_weights = np.concatenate(cells), np.concatenate(logs)
-    weights = np.exp(log_weights - max(log_weights.max(), -1e300))
-    weights /= weights.sum() or 1.0
-    effective = 1 / (weights @ weights) if weights.any() else 0.0
-    if effective < _FEWEST_EFFECTIVE_SAMPLES:
-        raise InputError(
-            f"Only {effective:.0f} of {samples:,} samples count under this evidence, too few to "
-            "tell the error. It may be impossible; otherwise raise `samples`."
-        )
+    cell = np.concatenate(cells)
+    weights, effective = importance_weights(np.concatenate(logs))
     probability = np.bincount(cell, weights, len(index))
     inside = np.bincount(cell, weights**2, len(index))
     variance = inside * (1 - probability) ** 2 + (1 / effective - inside) * probability**2
     columns_by_name = {"probability": probability, "se": np.sqrt(variance.clip(min=0))}
     return pd.DataFrame(columns_by_name, index).assign(effective_samples=round(effective))
+
+
+def importance_weights(log_weights: Floats) -> tuple[Floats, float]:
+    """Weights that sum to 1, and their effective number, which must be enough to tell an error."""
+    weights = np.exp(log_weights - max(log_weights.max(), -1e300))
+    weights /= weights.sum() or 1.0
+    effective = float(1 / (weights @ weights)) if weights.any() else 0.0
+    if effective < _FEWEST_EFFECTIVE_SAMPLES:
+        raise InputError(
+            f"Only {effective:.0f} of {len(weights):,} samples count under this evidence, too few "
+            "to tell the error. It may be impossible; otherwise raise `samples`."
+        )
+    return weights, effective
+
+
+def require_level(level: float) -> None:
+    """Refuse an interval's probability that is not strictly between 0 and 1."""
+    if not 0 < level < 1:
+        raise InputError(f"An interval's level lies between 0 and 1; got {level!r}.")
 
 
 def query_interval(
@@ -181,8 +193,7 @@ def query_interval(
         level: The interval's mass.
         fixed: What the posterior takes as known; it heads the table's columns.
     """
-    if not 0 < level < 1:
-        raise InputError(f"An interval's level lies between 0 and 1; got {level!r}.")
+    require_level(level)
     targets, row = query_arguments(schema, columns, given)
     states = joint_states(schema.cardinalities[list(targets)])
     rows = row.repeat(states.shape[1], axis=1)

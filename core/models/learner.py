@@ -15,7 +15,7 @@ from samefold.data.schema import Schema
 from samefold.data.sequences import Sequences, encode_sequences
 from samefold.data.splits import Rows
 from samefold.errors import InputError, UnsupportedError
-from samefold.protocol import Fitted, HasTarget, Model, UsesValidation, traits_of
+from samefold.protocol import Fitted, HasTarget, Model, UsesValidation, Wraps, traits_of
 from samefold.settings import (
     ColumnName,
     Settings,
@@ -143,6 +143,12 @@ class Delegating:
 
     fits_unobserved_cells: ClassVar[bool] = True
     takes_weights: ClassVar[bool] = True
+
+    @property
+    def takes_real_columns(self) -> bool:
+        """Whether any of those models does."""
+        wrapped = self.wrapped_models if isinstance(self, Wraps) else ()
+        return any(traits_of(model).takes_real_columns for model in wrapped)
 
     def __post_init__(self) -> None:
         """Its fields hold models, which have checked their own settings."""

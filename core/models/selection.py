@@ -199,7 +199,7 @@ class Selector(ValidatedLearner[TableFit, SequenceFit], Generic[Packed, TableFit
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Selected(Delegating, Selector[tuple[Any, Any], TableDistribution, SequenceDistribution]):
+class Selected(Delegating, Selector[tuple[Any, Any], TableDistribution, SequenceDistribution]):  # type: ignore[override]
     """A model that chooses another's settings, then is that model.
 
     Attributes:

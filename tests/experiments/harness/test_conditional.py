@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import samefold as sf
-from samefold.experiments.harness.densities import WithinBins
+from samefold.distributions.bridging import WithinBins
 
 
 def compare(*args, **options):

@@ -1,0 +1,97 @@
+"""How precisely a column's numbers were recorded, judged by how they repeat.
+
+A recorded number stands for a *cell* of the real line. A density that is narrower than the cell
+claims more than the data can show, and gains without limit on each repeated value.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from samefold.data.schema import Floats, Ints
+
+# These are rules of thumb, not tuned by any recorded measurement.
+_WIDEST_SHARE = 0.01
+"""The widest cell of a repeated value, such as an exact zero, as a share of the spread."""
+_FEWEST_NEIGHBOURS = 3
+"""With fewer pairs of adjacent values that both repeat, the step is the least gap."""
+
+_QUARTILE_RANGE = 1.349
+"""The interquartile range of the standard normal."""
+
+
+class Rounding(NamedTuple):
+    """The distinct values of a column, and the scales on which they lie.
+
+    Attributes:
+        values: The distinct finite values, in increasing order.
+        counts: How often each occurs.
+        step: The usual gap between adjacent values where they crowd. Numbers that were not rounded
+            have their least gap, which is tiny.
+        spread: A standard deviation of the distinct values that ignores outliers; never 0.
+    """
+
+    values: Floats
+    counts: Ints
+    step: float
+    spread: float
+
+    @classmethod
+    def of(cls, numbers: Floats, counts: Ints | None = None) -> "Rounding":
+        """The rounding of a column whose rows each occur `counts` times. NaN is ignored."""
+        is_finite = np.isfinite(numbers)
+        if counts is None:
+            values, totals = np.unique(numbers[is_finite], return_counts=True)
+        else:
+            values, which = np.unique(numbers[is_finite], return_inverse=True)
+            totals = np.bincount(which, counts[is_finite]).astype(np.int64)
+        if len(values) < 2:
+            return cls(values, totals, 1.0, 1.0)
+        quarter = len(values) // 4
+        spread = float(values[-1 - quarter] - values[quarter]) / _QUARTILE_RANGE
+        return cls(values, totals, _step(values, totals), spread)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every value is a whole number."""
+        return not (self.values % 1).any()
+
+    @property
+    def resolution(self) -> float:
+        """The width over which a probability of one exact value is spread, to make it a density."""
+        width = max(self.step, _WIDEST_SHARE * self.spread)
+        return float(np.ceil(width)) if self.is_whole else width
+
+    @property
+    def widest(self) -> float:
+        """The width of the widest cell among these rows themselves."""
+        repeats = int(self.counts.max(initial=1)) - 1
+        share = min(repeats / max(int(self.counts.sum()), 1), _WIDEST_SHARE)
+        return max(self.step, share * self.spread)
+
+    def widths(self, numbers: Floats) -> Floats:
+        """The width of the cell of each number.
+
+        That is the step, or for a value that these rows hold, the room that its share of them
+        would take if they were spread out.
+        """
+        if not len(self.values):
+            return np.full(len(numbers), self.step)
+        places = np.searchsorted(self.values, numbers).clip(max=len(self.values) - 1)
+        shares = (
+            np.where(self.values[places] == numbers, self.counts[places], 0) / self.counts.sum()
+        )
+        return np.maximum(self.step, np.minimum(shares, _WIDEST_SHARE) * self.spread)
+
+
+def _step(values: Floats, counts: Ints) -> float:
+    """The lower quartile of the gaps between adjacent values that both repeat.
+
+    The least gap would not do, since a few values are often given more digits than the rest.
+    """
+    gaps, repeats = values[1:] - values[:-1], np.minimum(counts[1:], counts[:-1]) - 1
+    if len(crowded := np.flatnonzero(repeats)) < _FEWEST_NEIGHBOURS:
+        return float(gaps.min())
+    by_gap = crowded[np.argsort(gaps[crowded])]
+    running = repeats[by_gap].cumsum()
+    return float(gaps[by_gap[np.searchsorted(running, running[-1] / 4)]])
