@@ -48,7 +48,7 @@ from .models.wrapping import wrap as wrap
 from .native.networks import FittedNetwork as FittedNetwork
 from .native.networks import random_network as random_network
 from .native.networks import read_network as read_network
-from .native.search.learners import network_score as network_score
+from .native.scoring import network_score as network_score
 from .native.stacking import Stack as Stack
 from .native.stacking import stack as stack
 from .networks.network import Network as Network

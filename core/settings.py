@@ -21,6 +21,7 @@ PositiveFloat = Annotated[float, Meta(gt=0, le=1e100)]
 # These have one name and one meaning in every backend.
 ColumnName = str | int
 ScoreName = Literal["bic", "aic", "bdeu", "k2"]
+GaussianScore = Literal["bic", "aic", "bge"]
 Covariance = Literal["full", "diagonal", "tied"]
 Alpha = NonNegativeFloat
 Order = NonNegativeInt

@@ -7,10 +7,13 @@ from .search.learners import HillClimb as HillClimb
 from .classifiers import NaiveBayes as NaiveBayes
 from .classifiers import FullJoint as FullJoint
 from .classifiers import Tan as Tan
+from .gaussian.networks import GaussianNaiveBayes as GaussianNaiveBayes
+from .gaussian.networks import GaussianNetwork as GaussianNetwork
 from .search.learners import Tabu as Tabu
 from .search.learners import OrderSearch as OrderSearch
 from .search.learners import Exact as Exact
 from .mixtures.latent_class import LatentClass as LatentClass
+from .gaussian.mixture import GaussianMixture as GaussianMixture
 from .mixtures.trees import BaggedTrees as BaggedTrees
 from .mixtures.trees import TreeMixture as TreeMixture
 from .bayes.sampler import BayesianMixture as BayesianMixture

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
+import pandas as pd
 
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Schema
@@ -18,11 +19,20 @@ class NativeLearner(Learner[TableFit, SequenceFit]):
 
     def prepare(self, schema: Schema) -> None:
         """Load the kernels by fitting and scoring a tiny table."""
-        codes = np.random.default_rng(0).integers(2, size=(3, 24)).astype(np.int16)
-        codes[1] = codes[0]  # A dependence, so that searches have an edge to add.
-        tiny = Dataset(Schema.from_states(dict.fromkeys(range(3), (0, 1))), codes)
+        tiny = tiny_table()
         self._warm_up_model().fit(tiny).log_prob(tiny)
 
     def _warm_up_model(self) -> Self:
         """A cheap model that runs the same kernels. Its settings must not name a column."""
         return type(self)()
+
+
+def tiny_table(*, with_numbers: bool = False) -> Dataset:
+    """Three binary columns, and perhaps two real ones. Some depend on others, as searches need."""
+    rng = np.random.default_rng(0)
+    codes = rng.integers(2, size=(3, 24)).astype(np.int16)
+    codes[1] = codes[0]
+    if not with_numbers:
+        return Dataset(Schema.from_states(dict.fromkeys(range(3), (0, 1))), codes)
+    numbers = rng.normal(10.0 * codes[:2])
+    return Dataset.from_frame(pd.DataFrame(dict(enumerate([*codes, *numbers]))))

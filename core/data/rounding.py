@@ -13,6 +13,8 @@ from samefold.data.schema import Floats, Ints
 # These are rules of thumb, not tuned by any recorded measurement.
 _WIDEST_SHARE = 0.01
 """The widest cell of a repeated value, such as an exact zero, as a share of the spread."""
+_LEAST_SHARE = 1e-6
+"""The least deviation of numbers that were not rounded, as a share of their spread."""
 _FEWEST_NEIGHBOURS = 3
 """With fewer pairs of adjacent values that both repeat, the step is the least gap."""
 
@@ -82,6 +84,16 @@ class Rounding(NamedTuple):
             np.where(self.values[places] == numbers, self.counts[places], 0) / self.counts.sum()
         )
         return np.maximum(self.step, np.minimum(shares, _WIDEST_SHARE) * self.spread)
+
+
+def least_deviations(numbers: Floats, counts: Ints | None = None) -> Floats:
+    """The narrowest normal that each column can support; `numbers` has shape (columns, rows).
+
+    That is half the widest cell. Such a normal still sums to within 1.5% of one over a grid of
+    that step, so it gains nothing from the rounding.
+    """
+    roundings = (Rounding.of(values, counts) for values in numbers)
+    return np.array([max(one.widest / 2, _LEAST_SHARE * one.spread) for one in roundings])
 
 
 def _step(values: Floats, counts: Ints) -> float:

@@ -63,12 +63,12 @@ def configurations_of(schema: Schema, parents: tuple[int, ...], codes: Codes) ->
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FittedGaussianNetwork(DensityDistribution):
+class FittedGaussianNetwork(DensityDistribution, stored_as="gaussian_network"):
     """A Bayesian network whose real columns are linear regressions with normal residuals.
 
     Attributes:
         categorical: The network of the categorical columns. In it, a real column is a node with no
-            edges whose states are "a number" and then any labels.
+            children, whose states are "a number" and then any labels.
         regressions: One for each real column, in the schema's order. `table` has each labelled.
         warnings: One sentence for each doubt about the fit.
         remarks: What a reader of its scores should know.
@@ -85,7 +85,6 @@ class FittedGaussianNetwork(DensityDistribution):
         [[2.0, 1.0]]
     """
 
-    stored_as: ClassVar[str] = "gaussian_network"
     is_normalised: ClassVar[bool] = True
 
     schema: Schema

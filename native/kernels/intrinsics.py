@@ -15,6 +15,9 @@ from numba.extending import intrinsic
 # lines, but more padding. It is a rule of thumb, not tuned by any recorded measurement.
 LANES = 16
 
+TILE_LINES, TILE_LANES = 6, 8
+"""The shape of `multiply_tile`'s sums. They fill 12 of AVX2's 16 registers, or 6 of AVX-512's."""
+
 _WORD = ir.IntType(64)
 
 
@@ -129,6 +132,53 @@ def exchange_lines(
         return context.get_dummy_value()
 
     return types.void(table, types.int64, lines, types.int64, vector, types.boolean), generate
+
+
+@intrinsic
+def multiply_tile(
+    _context: Any, left: Any, line: Any, right: Any, lane: Any, depth: Any, out: Any, adds: Any
+) -> Any:
+    """One tile of the product of a transposed `left` and `right`, summed in registers.
+
+    With i the `TILE_LINES` places from `line` on, and p the `TILE_LANES` places from `lane` on:
+
+        out[i, p] = sum over t < depth of left[t, i] * right[t, p]
+
+    If `adds`, the sums are added to `out`. The arrays are contiguous matrices of float64.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        _, line, _, lane, depth, _, adds = args
+        vector, contracted = ir.VectorType(ir.DoubleType(), TILE_LANES), ("contract",)
+        zeros = ir.Constant(vector, None)
+
+        def element(argument: int, row: Any, column: Any) -> Any:
+            matrix = context.make_array(signature.args[argument])(context, builder, args[argument])
+            width = builder.extract_value(matrix.shape, 1)
+            return builder.gep(matrix.data, [builder.add(builder.mul(row, width), column)])
+
+        def lanes(argument: int, row: Any) -> Any:
+            return builder.bitcast(element(argument, row, lane), vector.as_pointer())
+
+        lines = [builder.add(line, _WORD(offset)) for offset in range(TILE_LINES)]
+        sums = [cgutils.alloca_once_value(builder, zeros) for _ in lines]
+        first_lane = ir.Constant(ir.VectorType(ir.IntType(32), TILE_LANES), None)
+        with cgutils.for_range(builder, depth) as loop:
+            values = builder.load(lanes(2, loop.index), align=8)
+            for index, total in zip(lines, sums, strict=True):
+                factor = builder.load(element(0, loop.index, index))
+                factors = builder.insert_element(zeros, factor, ir.IntType(32)(0))
+                factors = builder.shuffle_vector(factors, zeros, first_lane)
+                product = builder.fmul(factors, values, flags=contracted)
+                builder.store(builder.fadd(builder.load(total), product, flags=contracted), total)
+        for index, total in zip(lines, sums, strict=True):
+            target, found = lanes(5, index), builder.load(total)
+            added = builder.fadd(builder.load(target, align=8), found)
+            builder.store(builder.select(adds, added, found), target, align=8)
+        return context.get_dummy_value()
+
+    integer = types.int64
+    return types.void(left, integer, right, integer, integer, out, types.boolean), generate
 
 
 @intrinsic

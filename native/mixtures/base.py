@@ -16,6 +16,7 @@ Neither has a `_fit` of its own. A fit goes through `Selector`, in `samefold.mod
 
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -23,8 +24,8 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 
 from samefold.data.dataset import Data, Dataset, as_dataset
-from samefold.data.distinct import distinct_rows
 from samefold.data.schema import Floats, Schema
+from samefold.distributions.gaussian_mixture import FittedGaussianMixture
 from samefold.distributions.mixture import FittedMixture
 from samefold.errors import InputError, LimitError
 from samefold.latent_class.draws import Point
@@ -37,15 +38,12 @@ from samefold.native.mixtures.steps import Family, Mixture, MixtureSteps, Sparse
 from samefold.protocol import Selection, ran_out_warning
 from samefold.settings import Components, Grid, MaxIter, PositiveInt, Tolerance
 
-MixtureFit = TypeVar("MixtureFit", bound=FittedMixture, covariant=True)
+MixtureFit = TypeVar("MixtureFit", bound=FittedMixture | FittedGaussianMixture, covariant=True)
 
 MAX_RESPONSIBILITIES = 2**26
 """The most distinct rows times components. One such array of float64 takes 512 MiB."""
 
 # The rest are rules of thumb, not tuned by any recorded measurement.
-
-_K_LADDER = (1, 2, 3, 4, 6, 8, 16, 32, 64, 128)
-"""The values of `k` that a search may try. Finer steps would cost more fits."""
 
 _FEWEST_ROWS_PER_COMPONENT = 4
 """A search skips any `k` that leaves fewer, since such a fit would only memorise rows."""
@@ -75,10 +73,14 @@ _WORK_OF_STARTS = 2e7
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """The training table, with its rows and any validation rows in sparse form."""
+    """The training table, with its distinct rows and any validation rows as EM takes them.
+
+    `train` is `SparseRows`, or a type of the family's own with `counts`, `which`, `width` and
+    `thinned`.
+    """
 
     data: Dataset
-    train: SparseRows
+    train: Any
     valid: SparseRows | None
 
     @classmethod
@@ -121,16 +123,18 @@ class EmMixture(MixtureLearner[MixtureFit], Generic[MixtureFit, Parameters]):
     """A mixture fitted by EM.
 
     EM runs to the optimum, unless validation rows, `stop_after` or `tol=0` stop it early. A
-    subclass sets these two, which are rules of thumb and not tuned by any recorded measurement.
+    subclass sets these, which are rules of thumb and not tuned by any recorded measurement.
 
     Attributes:
         default_tol: The `tol` of a run to the optimum, if none is given.
         step_budget: The most components times steps for one trial on all the rows of a large
             table. A larger budget lets a large `k` fit better, and takes longer.
+        k_ladder: The values of `k` that a search may try. Finer steps cost more fits.
     """
 
     default_tol: ClassVar[float]
     step_budget: ClassVar[int]
+    k_ladder: ClassVar[tuple[int, ...]] = (1, 2, 3, 4, 6, 8, 16, 32, 64, 128)
 
     restarts: PositiveInt | None = None
     max_iter: MaxIter = None
@@ -169,8 +173,10 @@ class EmMixture(MixtureLearner[MixtureFit], Generic[MixtureFit, Parameters]):
             The fitted mixture, as from `fit`.
         """
         data = as_dataset(data)
-        rows = Rows.of(self._usable_rows(data), None)
+        rows = self._pack(self._usable_rows(data), None)
         if isinstance(start, Point):
+            if not isinstance(rows.train, SparseRows):
+                raise InputError("This mixture starts from responsibilities, not from a `Point`.")
             expected = len(start.weights), int(rows.data.schema.first_state[-1])
             if start.profiles.shape != expected:
                 raise InputError(
@@ -187,10 +193,10 @@ class EmMixture(MixtureLearner[MixtureFit], Generic[MixtureFit, Parameters]):
         by_component = [np.bincount(rows.train.which, column) for column in given.T]
         return self._best_run(rows, [np.stack(by_component, axis=1, dtype=np.float64)])
 
-    def _fit_packed(self, rows: Rows, seed: int) -> FittedMixture:
+    def _fit_packed(self, rows: Rows, seed: int) -> MixtureFit:
         assert self.k is not None
         k, distinct = self.k, len(rows.train.counts)
-        if k * max(distinct, len(rows.train.layout.owner)) > MAX_RESPONSIBILITIES:
+        if k * max(distinct, rows.train.width) > MAX_RESPONSIBILITIES:
             raise LimitError(
                 f"{distinct:,} distinct rows times {k:,} components is past the "
                 f"limit of {MAX_RESPONSIBILITIES:,}. Lower `k`."
@@ -214,7 +220,8 @@ class EmMixture(MixtureLearner[MixtureFit], Generic[MixtureFit, Parameters]):
 
         def steps_from(soft_counts: Floats) -> MixtureSteps[Parameters]:
             reseeds = soft_counts.shape[1] * self.reseed
-            return MixtureSteps(family, rows.train, reseeds, with_prior=seeks_optimum)
+            # Each run has its own copy, since a family may remember its last step.
+            return MixtureSteps(copy(family), rows.train, reseeds, with_prior=seeks_optimum)
 
         def stopping_early(soft_counts: Floats) -> Run[Mixture[Parameters]]:
             steps = steps_from(soft_counts)
@@ -237,7 +244,7 @@ class EmMixture(MixtureLearner[MixtureFit], Generic[MixtureFit, Parameters]):
 
     def _choose(
         self, strategy: Strategy, splits: list[tuple[Rows, Dataset]], seed: int, *, is_final: bool
-    ) -> tuple[Selection, list[FittedMixture]]:
+    ) -> tuple[Selection, list[MixtureFit]]:
         """On a large table, choose every setting on a sample, then `k` again on all the rows."""
         first = splits[0][0]
         if first.size <= (_MOST_ROWS_FINAL_SEARCH if is_final else _MOST_ROWS_TRIAL_SEARCH):
@@ -245,7 +252,7 @@ class EmMixture(MixtureLearner[MixtureFit], Generic[MixtureFit, Parameters]):
         samples = [(rows.sampled(seed), valid) for rows, valid in splits]
         on_sample, _ = super()._choose(strategy, samples, seed, is_final=False)
 
-        def fit(settings: dict[str, Any], rows: Rows) -> FittedMixture:
+        def fit(settings: dict[str, Any], rows: Rows) -> MixtureFit:
             return replace(self, **settings)._budgeted()._fit_packed(rows, seed)
 
         # The search starts at the sample's `k`. That came from the whole table's ladder, which
@@ -257,7 +264,7 @@ class EmMixture(MixtureLearner[MixtureFit], Generic[MixtureFit, Parameters]):
 
     def within_budget(self, data: Dataset) -> Self:
         """This model, with `max_iter` cut to the step budget if the table is large."""
-        is_large = Rows.of(data, None).size > _MOST_ROWS_FINAL_SEARCH
+        is_large = self._pack(data, None).size > _MOST_ROWS_FINAL_SEARCH
         return self._budgeted() if is_large else self
 
     def _budgeted(self) -> Self:
@@ -265,9 +272,9 @@ class EmMixture(MixtureLearner[MixtureFit], Generic[MixtureFit, Parameters]):
         steps = min(max(1, self.step_budget // self.k), _STEPS_STOPPING_EARLY)
         return replace(self, max_iter=self.max_iter or steps)
 
-    def refit(self, fitted: FittedMixture, data: Dataset, seed: int) -> FittedMixture:
+    def refit(self, fitted: Any, data: Dataset, seed: int) -> MixtureFit:
         """On a large table, go on from the validated fit rather than start again."""
-        if (rows := Rows.of(data, None)).size <= _MOST_ROWS_TRIAL_SEARCH:
+        if (rows := self._pack(data, None)).size <= _MOST_ROWS_TRIAL_SEARCH:
             return self._fit_packed(rows, seed)
         representatives = np.empty(len(rows.train.counts), dtype=np.int64)
         representatives[rows.train.which] = np.arange(len(data))
@@ -280,9 +287,9 @@ class EmMixture(MixtureLearner[MixtureFit], Generic[MixtureFit, Parameters]):
         size = int(data.effective_size)
         by_cells = max(2, 2 * size * len(data.schema) // self._cells(data.schema))
         most = min(size // _FEWEST_ROWS_PER_COMPONENT, by_cells)
-        if min(most, _K_LADDER[-1]) * len(data) > MAX_RESPONSIBILITIES:
-            most = min(most, MAX_RESPONSIBILITIES // len(distinct_rows(data.columns).counts))
-        return Grid(k for k in _K_LADDER if k <= max(most, 1))
+        if min(most, self.k_ladder[-1]) * len(data) > MAX_RESPONSIBILITIES:
+            most = min(most, MAX_RESPONSIBILITIES // len(self._pack(data, None).train.counts))
+        return Grid(k for k in self.k_ladder if k <= max(most, 1))
 
     def _stopping(self, data: Dataset, fits: Sequence[FittedMixture]) -> dict[str, Any]:
         return {"stop_after": round(np.median([len(fit.trace) for fit in fits]))}

@@ -50,11 +50,22 @@ class SparseRows(NamedTuple):
     counts: Floats
     which: Ints
 
+    @property
+    def width(self) -> int:
+        """The number of features."""
+        return len(self.layout.owner)
+
     def thinned(self, size: int, rng: np.random.Generator) -> "SparseRows":
         """A random sample whose counts sum to about `size`. Its `which` is empty."""
-        expected = self.counts * (size / self.counts.sum())
-        kept = np.flatnonzero(rng.random(len(expected)) < expected)
-        return SparseRows(self.layout, self.bits[kept], np.maximum(expected[kept], 1), kept[:0])
+        kept, counts = thinning(self.counts, size, rng)
+        return SparseRows(self.layout, self.bits[kept], counts, kept[:0])
+
+
+def thinning(counts: Floats, size: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
+    """The positions and new counts of a random sample of rows, whose counts sum to about `size`."""
+    expected = counts * (size / counts.sum())
+    kept = np.flatnonzero(rng.random(len(expected)) < expected)
+    return kept, np.maximum(expected[kept], 1)
 
 
 def sparse_rows(

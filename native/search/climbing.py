@@ -16,6 +16,15 @@ from numpy.typing import NDArray
 
 from samefold.data.schema import Floats, Ints
 from samefold.native.kernels.jit import inner_kernel, kernel
+from samefold.native.search.cache import (
+    ABSENT,
+    Problem,
+    Scorer,
+    find,
+    prefetch,
+    reserve,
+    score_neighbours,
+)
 from samefold.native.search.graph import (
     NO_NODE,
     Graph,
@@ -26,16 +35,6 @@ from samefold.native.search.graph import (
     new_graph,
     reaches,
     toggle_edge,
-)
-from samefold.native.search.neighbours import (
-    ABSENT,
-    Problem,
-    Scorer,
-    find,
-    pass_cost,
-    prefetch,
-    reserve,
-    score_neighbours,
 )
 from samefold.parallel import WORK_PER_THREAD, thread_count
 
@@ -109,7 +108,7 @@ def climb(scorer: Scorer, start: ParentSets, tenure: int = 0, patience: int = 0)
         tabu_children=np.full(tenure, NO_NODE),
     )
     progress = np.zeros(1, dtype=(np.record, _PROGRESS))[0]
-    tie, cost = tolerance(scorer.problem), pass_cost(scorer.problem)
+    tie, cost = scorer.problem.tolerance(), scorer.problem.pass_cost()
 
     # The kernel runs on one thread. Where scoring repays several, it pauses at each family that
     # the cache lacks, and all threads score that family and the likely next ones. The factors 3
@@ -122,18 +121,10 @@ def climb(scorer: Scorer, start: ParentSets, tenure: int = 0, patience: int = 0)
     return Found(best, float(progress.best_score))
 
 
-def tolerance(problem: Problem) -> float:
-    """Scores closer than this are tied. Like their rounding error, it grows with the rows.
-
-    The two factors are rules of thumb, meant to stay far above that error.
-    """
-    return 1e-8 + 1e-11 * problem.table.size
-
-
 def best_of(problem: Problem, candidates: list[Found]) -> Found:
     """The first candidate whose score ties with the highest."""
     highest = max(found.score for found in candidates)
-    return next(found for found in candidates if found.score >= highest - tolerance(problem))
+    return next(found for found in candidates if found.score >= highest - problem.tolerance())
 
 
 def _likely_families(graph: Graph, moves: _Moves) -> list[tuple[int, Ints]]:

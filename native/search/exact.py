@@ -8,9 +8,13 @@ There are three stages:
 2. `_best_within` finds each child's best score when its parents come from a given subset.
 3. `_best_parents` finds each subset's best graph from those of the subsets one column smaller.
 
+Regressions have no such terms, so for them the first two stages are `_score_parent_sets`.
+
 A subset is a bit mask, in which bit c stands for column c.
 """
 
+from collections.abc import Callable
+from math import comb
 from typing import NamedTuple
 
 import numpy as np
@@ -20,10 +24,11 @@ from samefold.data.distinct import distinct_rows
 from samefold.data.schema import Floats, Ints
 from samefold.native.counting.indicators import Words
 from samefold.native.kernels.jit import inline, int64, kernel
+from samefold.native.search.cache import Problem, Scorer, new_scorer, slot_of
 from samefold.native.search.cells import MAX_FAMILY_CELLS
-from samefold.native.search.climbing import tolerance
 from samefold.native.search.graph import ParentSets, parent_sets
-from samefold.native.search.neighbours import Problem
+from samefold.native.search.neighbours import TableProblem
+from samefold.native.search.regressions import RegressionProblem
 from samefold.native.search.scores import K2, Criterion, cell_term, margin_term
 from samefold.parallel import WORK_PER_THREAD, thread_map
 
@@ -36,6 +41,10 @@ _WORK_PER_CHOICE = 2
 """The work of stages 2 and 3 for one column and one subset."""
 _SPLIT_COLUMNS = 4
 """Stage 1 runs as 2^4 tasks. More would load threads evenly, but each starts from all the rows."""
+
+
+_ScoreChild = Callable[[int, int, int, Floats], None]
+"""Given a child, its needed parents and its barred ones, fills in the score of each parent set."""
 
 
 class _Terms(NamedTuple):
@@ -83,41 +92,76 @@ def best_graph(problem: Problem, start: ParentSets, most_work: float) -> ParentS
 
     `start` holds the required edges, and is the answer when there is nothing to choose.
     """
-    table, criterion, constraints = problem
-    required, cardinalities = constraints.required, table.indicators.layout.cardinalities
-    # A constant column changes no score, so it takes part only if it has a required edge.
-    used = np.flatnonzero((cardinalities > 1) | required.any(axis=0) | required.any(axis=1))
+    constraints = problem.constraints
+    # A column that can have no edge changes no score, so it takes no part.
+    linked = constraints.allowed | constraints.required
+    if isinstance(problem, TableProblem):
+        linked = linked | np.diag(problem.table.indicators.layout.cardinalities > 1)
+    used = np.flatnonzero(linked.any(axis=0) | linked.any(axis=1))
     if len(used) < 2:
         return start
-    choosing_work = _WORK_PER_CHOICE * len(used) * 2.0 ** min(len(used), 64)
-    if len(used) > MAX_EXACT_COLUMNS or choosing_work > most_work:
+    most_work -= _WORK_PER_CHOICE * len(used) * 2.0 ** min(len(used), 64)
+    if len(used) > MAX_EXACT_COLUMNS or most_work < 0:
         return None
+    if isinstance(problem, TableProblem):
+        score_child = _table_scorer(problem, used, most_work)
+    else:
+        score_child = _regression_scorer(problem, used, most_work)
+    if score_child is None:
+        return None
+    bits, best = 1 << np.arange(len(used)), np.empty((len(used), 2 ** (len(used) - 1)))
+
+    def fill_best(child: int) -> None:
+        needed = int(bits @ constraints.required[used[child], used])
+        barred = int(bits @ ~constraints.allowed[used[child], used]) & ~needed
+        score_child(child, needed, barred, best[child])
+        _best_within(best[child])
+
+    thread_map(fill_best, range(len(used)), work=len(used) * best.size)
+    graph_scores, sinks = np.empty(2 ** len(used)), np.empty(2 ** len(used), np.int8)
+    parent_masks = np.zeros(len(used), dtype=np.int64)
+    _best_parents(best, graph_scores, sinks, problem.tolerance(), parent_masks)
+    edges = np.zeros_like(constraints.required)
+    edges[np.ix_(used, used)] = parent_masks[:, None] & bits > 0
+    return parent_sets(edges, constraints)
+
+
+def _table_scorer(problem: TableProblem, used: Ints, most_work: float) -> _ScoreChild | None:
+    """Stage 1 over these columns, unless it takes over `most_work`."""
+    table, criterion, constraints = problem
     frequencies = table.frequencies if len(table.frequencies) else None
     rows = distinct_rows(table.columns[table.order[used]], frequencies)
-    states = cardinalities[used]
+    states = table.indicators.layout.cardinalities[used]
     cells = _subset_cells(states)
-    if choosing_work + np.minimum(cells, len(rows.counts)).sum() > most_work:
+    if np.minimum(cells, len(rows.counts)).sum() > most_work:
         return None
-
     terms = _subset_terms(rows.columns, rows.counts, states, criterion, cells)
     margins_by_states = dict(zip(terms.child_states, terms.margin, strict=True))
     too_many = np.bitwise_count(np.arange(len(cells))) > constraints.max_parents
-    bits, best = 1 << np.arange(len(used)), np.empty((len(used), len(cells) // 2))
 
-    def fill_best(child: int) -> None:
-        needed = int(bits @ required[used[child], used])
-        barred = int(bits @ ~constraints.allowed[used[child], used]) & ~needed
+    def score_child(child: int, needed: int, barred: int, out: Floats) -> None:
         margins = margins_by_states.get(states[child], terms.cell)
         scoring = terms.cell, margins, cells, criterion.penalty
-        _best_within(child, *scoring, needed, barred, too_many, best[child])
+        _score_from_terms(child, *scoring, needed, barred, too_many, out)
 
-    thread_map(fill_best, range(len(used)), work=len(used) * best.size)
-    graph_scores, sinks = np.empty(len(cells)), np.empty(len(cells), np.int8)
-    parent_masks = np.zeros(len(used), dtype=np.int64)
-    _best_parents(best, graph_scores, sinks, tolerance(problem), parent_masks)
-    edges = np.zeros_like(required)
-    edges[np.ix_(used, used)] = parent_masks[:, None] & bits > 0
-    return parent_sets(edges, constraints)
+    return score_child
+
+
+def _regression_scorer(
+    problem: RegressionProblem, used: Ints, most_work: float
+) -> _ScoreChild | None:
+    """What scores every set of a child's parents, unless that takes over `most_work`."""
+    limit = problem.constraints.max_parents
+    candidates = problem.constraints.allowed.sum(axis=1).tolist()
+    families = sum(comb(max(one - 1, 0), size) for one in candidates for size in range(limit))
+    if families * problem.pass_cost() > most_work:
+        return None
+
+    def score_child(child: int, needed: int, barred: int, out: Floats) -> None:
+        scorer, parents = new_scorer(problem, entries_per_column=0), np.empty_like(used)
+        _score_parent_sets(scorer, used, child, needed, barred, parents, out)
+
+    return score_child
 
 
 # Stage 1
@@ -242,7 +286,7 @@ def _sum_out(words: Words, column: int, stack: _Stack, depth: int) -> None:
 
 
 @kernel
-def _best_within(
+def _score_from_terms(
     child: int,
     cell_terms: Floats,
     margin_terms: Floats,
@@ -253,10 +297,9 @@ def _best_within(
     too_many: np.ndarray,
     out: Floats,
 ) -> None:
-    """Fill `out` with the child's best score when its parents come from each subset S.
+    """Fill `out` with the child's score given each set P of parents, or -inf if P is illegal.
 
-        s(P)   = cell_terms[P + child] - margin_terms[P] - penalty * (cells[P + child] - cells[P])
-        out[S] = max of s(P) over the legal P within S
+        out[P] = cell_terms[P + child] - margin_terms[P] - penalty * (cells[P + child] - cells[P])
 
     P is legal if it holds all of `needed` and none of `barred`, is not `too_many`, and keeps the
     table within its limit. `out` has shape (subsets / 2,), and the other arrays (subsets,).
@@ -269,6 +312,39 @@ def _best_within(
         parameters = cells[family] - cells[parents]
         score = cell_terms[family] - margin_terms[parents] - penalty * parameters
         out[index] = score if legal and cells[family] <= MAX_FAMILY_CELLS else -np.inf
+
+
+@kernel
+def _score_parent_sets(
+    scorer: Scorer, used: Ints, child: int, needed: int, barred: int, parents: Ints, out: Floats
+) -> None:
+    """Fill `out` as `_score_from_terms` does, but by scoring families. `parents` is scratch.
+
+    Each legal set gives the scores of those that add one optional column above all of its own.
+    """
+    child_bit = 1 << child
+    for index in range(len(out)):
+        out[index] = -np.inf
+    for index in range(len(out)):
+        subset = (index & (child_bit - 1)) | (index & -child_bit) << 1
+        optional = subset & ~needed
+        if subset != needed and (out[index] == -np.inf or optional >> (len(used) - 1)):
+            continue
+        count = 0
+        for column in range(len(used)):
+            if subset >> column & 1:
+                parents[count] = used[column]
+                count += 1
+        scores = scorer.scores[slot_of(scorer, used[child], parents[:count])]
+        out[index] = scores[used[child]]
+        for column in range(len(used)):
+            if 1 << column > optional and not (needed | barred) >> column & 1:
+                out[index | 1 << (column - (column > child))] = scores[used[column]]
+
+
+@kernel
+def _best_within(out: Floats) -> None:
+    """Replace each subset's score by the highest of any subset of it."""
     # For one bit after another, each subset with the bit inherits from the subset without it.
     bit = 1
     while bit < len(out):

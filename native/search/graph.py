@@ -24,6 +24,10 @@ Edges = Sequence[tuple[Hashable, Hashable]]
 NO_NODE = -1
 """Stands for a node where there is none."""
 
+MAX_REGRESSORS, MAX_REGRESSIONS = 256, 2**14
+"""The most parents that a search gives a real column, and the most configurations of those that
+are categorical. Both bound each thread's scratch space, and are rules of thumb."""
+
 
 class Constraints(NamedTuple):
     """Which edges may and must be present, each indexed [child, parent]."""
@@ -63,18 +67,27 @@ def build_constraints(
     forbidden: Edges,
     tiers: Sequence[Sequence[Hashable]],
     max_parents: int | None,
+    *,
+    of_regressions: bool = False,
 ) -> Constraints:
-    """Constraints over a schema's columns, or an error if they contradict each other."""
-    varies = schema.cardinalities > 1
-    allowed = np.outer(varies, varies) & ~np.eye(len(schema), dtype=bool)
+    """Constraints over a schema's columns, or an error if they contradict each other.
+
+    With `of_regressions`, they are for a search in which only the real columns have parents.
+    """
+    is_real = np.array([of_regressions and variable.kind == "real" for variable in schema])
+    varies = (schema.cardinalities > 1) | is_real
+    allowed = np.outer(is_real if of_regressions else varies, varies)
+    np.fill_diagonal(allowed, False)
     banned = _named_edges(schema, forbidden) | _against_tiers(schema, tiers)
     needed = _named_edges(schema, required)
     if required:
-        _check_required(schema, needed, banned, max_parents)
-    # A parent with two states or more at least doubles the table, so the limit on cells also
-    # limits the parents. Required parents may be constant, and are counted on top.
-    most = MAX_FAMILY_CELLS.bit_length() + int(needed.sum(axis=1).max())
+        _check_required(schema, needed, banned, max_parents, is_real)
+    # A parent with two states or more at least doubles a table, so the limit on cells also limits
+    # the parents. Required parents may be constant, and are counted on top.
+    most = min(len(schema), MAX_REGRESSORS) if of_regressions else MAX_FAMILY_CELLS.bit_length()
+    most += int(needed.sum(axis=1).max())
     limit = most if max_parents is None else min(most, max_parents)
+    needed &= is_real[:, None] | (not of_regressions)
     return Constraints(allowed & ~banned, needed, limit)
 
 
@@ -98,7 +111,11 @@ def _against_tiers(schema: Schema, tiers: Sequence[Sequence[Hashable]]) -> NDArr
 
 
 def _check_required(
-    schema: Schema, needed: NDArray[np.bool_], banned: NDArray[np.bool_], max_parents: int | None
+    schema: Schema,
+    needed: NDArray[np.bool_],
+    banned: NDArray[np.bool_],
+    max_parents: int | None,
+    is_real: NDArray[np.bool_],
 ) -> None:
     """Raise an error if no graph within the limits can have all the `needed` edges."""
     names = schema.names
@@ -107,6 +124,12 @@ def _check_required(
             f"The edge {names[parent]!r} -> {names[child]!r} is required, "
             "but is forbidden or runs against the tiers."
         )
+    for child, parent in np.argwhere(needed & ~is_real[:, None] & is_real):
+        raise InputError(
+            f"The edge {names[parent]!r} -> {names[child]!r} is required, but in a Gaussian "
+            "network a categorical column has no real parent. Reverse it, or bin the parent."
+        )
+    sizes = np.where(is_real, 1, schema.cardinalities)
     graph = {child: np.flatnonzero(row).tolist() for child, row in enumerate(needed)}
     for child, parents in graph.items():
         if max_parents is not None and len(parents) > max_parents:
@@ -114,12 +137,13 @@ def _check_required(
                 f"{names[child]!r} has {len(parents)} required parents, "
                 f"but max_parents is {max_parents}."
             )
-        if prod(schema.cardinalities[[*parents, child]].tolist()) > MAX_FAMILY_CELLS:
+        most_cells = MAX_REGRESSIONS if is_real[child] else MAX_FAMILY_CELLS
+        if prod(sizes[[*parents, child]].tolist()) > most_cells:
             raise LimitError(
                 f"The `required` parents of {names[child]!r} give a table of over "
-                f"{MAX_FAMILY_CELLS:,} cells, the limit for one column."
+                f"{most_cells:,} cells, the limit for one column."
             )
-        if len(parents) > MAX_PARENTS:
+        if len(parents) > MAX_PARENTS and not is_real[child]:
             raise LimitError(
                 f"{names[child]!r} has {len(parents)} `required` parents; the limit is "
                 f"{MAX_PARENTS}. Leave out the constant ones, which change no probability."

@@ -1,4 +1,4 @@
-"""The structure searches as models, and `network_score`, which scores a given graph.
+"""The structure searches as models, and the scorer of any one categorical family.
 
 `ScoreSearch` prepares the rows and constraints, and fits the tables of the graph that is found.
 `HillClimb`, `Tabu`, `OrderSearch` and `Exact` each supply a way to search.
@@ -12,16 +12,15 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
-from samefold.data.dataset import Data, Dataset, as_dataset
-from samefold.data.matching import encode
+from samefold.data.dataset import Dataset
 from samefold.data.schema import Ints, Schema
 from samefold.errors import LimitError, UnsupportedError
-from samefold.models.graphs import Graph, GraphLike, graph_of, named_network
 from samefold.native.base import NativeLearner
 from samefold.native.counting.indicators import Indicators, layout_of, pack
 from samefold.native.networks import FittedNetwork, fit_graph
+from samefold.native.search.cache import Problem, new_scorer, slot_of
 from samefold.native.search.cells import MAX_FAMILY_CELLS, new_table, state_totals
-from samefold.native.search.climbing import Found, best_of, climb, tolerance
+from samefold.native.search.climbing import Found, best_of, climb
 from samefold.native.search.exact import MAX_EXACT_COLUMNS, MAX_EXACT_WORK, best_graph
 from samefold.native.search.graph import (
     ParentSets,
@@ -31,8 +30,9 @@ from samefold.native.search.graph import (
     parent_sets,
     topological_order,
 )
-from samefold.native.search.neighbours import Problem, new_problem, new_scorer, pass_cost, slot_of
+from samefold.native.search.neighbours import new_problem
 from samefold.native.search.ordering import new_ordering, sweep
+from samefold.networks.graph import Parents
 from samefold.parallel import thread_map
 from samefold.settings import (
     Alpha,
@@ -48,14 +48,14 @@ from samefold.settings import (
 )
 
 if TYPE_CHECKING:
-    _Edges = Sequence[tuple[ColumnName, ColumnName]]
-    _Tiers = Sequence[Sequence[ColumnName]]
+    Edges = Sequence[tuple[ColumnName, ColumnName]]
+    Tiers = Sequence[Sequence[ColumnName]]
 else:
     # Settings are converted to their types, so any lists that are given become tuples.
-    _Edges = tuple[tuple[ColumnName, ColumnName], ...]
-    _Tiers = tuple[tuple[ColumnName, ...], ...]
+    Edges = tuple[tuple[ColumnName, ColumnName], ...]
+    Tiers = tuple[tuple[ColumnName, ...], ...]
 
-_REMEDY = "Choose fewer with the `columns` setting, or use native.order_search."
+_REMEDY = "Choose fewer with the `columns` setting, or use order_search."
 
 # The numbers in this module are rules of thumb, not tuned by any recorded measurement.
 _CHAINS = 2
@@ -89,30 +89,34 @@ class ScoreSearch(NativeLearner[FittedNetwork]):
     max_parents: MaxParents = None
     ess: Ess = 10.0
     alpha: Alpha = 1.0
-    required: _Edges = ()
-    forbidden: _Edges = ()
-    tiers: _Tiers = ()
+    required: Edges = ()
+    forbidden: Edges = ()
+    tiers: Tiers = ()
 
     @abstractmethod
-    def _search(self, problem: Problem, start: ParentSets, seed: int) -> ParentSets:
+    def search(self, problem: Problem, start: ParentSets, seed: int) -> ParentSets:
         """The best graph found. `start` holds the required edges."""
 
     def _fit(self, data: Dataset, seed: int) -> FittedNetwork:
+        return fit_graph(data, self.parents_found(data, seed), self.alpha)
+
+    def parents_found(self, data: Dataset, seed: int, order: Ints | None = None) -> Parents:
+        """The best graph found for complete rows. The columns' `order` settles ties."""
         indicators = pack(data.columns, data.schema.cardinalities)
-        order = _canonical_order(data, indicators)
+        order = _canonical_order(data, indicators) if order is None else order
         schema = Schema(tuple(data.schema.variables[column] for column in order))
         constraints = build_constraints(
             schema, self.required, self.forbidden, self.tiers, self.max_parents
         )
         table = new_table(data, order, _reordered(indicators, order))
         problem = new_problem(table, self.score, self.ess, constraints)
-        found = self._search(problem, parent_sets(constraints.required, constraints), seed)
+        found = self.search(problem, parent_sets(constraints.required, constraints), seed)
         # Go back from the search's numbering of the columns to the data's.
         parents: list[tuple[int, ...]] = [()] * len(order)
         padded_parents = order[found.parents].tolist()
         for child, padded, count in zip(order, padded_parents, found.counts, strict=True):
             parents[child] = tuple(sorted(padded[:count]))
-        return fit_graph(data, tuple(parents), self.alpha)
+        return tuple(parents)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,7 +151,7 @@ class HillClimb(ScoreSearch):
 
     is_deterministic: ClassVar[bool] = True
 
-    def _search(self, problem: Problem, start: ParentSets, seed: int) -> ParentSets:
+    def search(self, problem: Problem, start: ParentSets, seed: int) -> ParentSets:
         return climb(new_scorer(problem, entries_per_column=8), start).sets
 
 
@@ -186,7 +190,7 @@ class Tabu(ScoreSearch):
     patience: Patience = 100
     restarts: NonNegativeInt = 20
 
-    def _search(self, problem: Problem, start: ParentSets, seed: int) -> ParentSets:
+    def search(self, problem: Problem, start: ParentSets, seed: int) -> ParentSets:
         nodes = len(start.counts)
         # At most half of all pairs may be tabu, or a small graph would run out of moves.
         tenure = min(self.tenure, nodes * (nodes - 1) // 4)
@@ -203,7 +207,7 @@ class Tabu(ScoreSearch):
             return climb(scorer, best.sets)
 
         chains = range(min(_CHAINS, self.restarts + 1))
-        return best_of(problem, thread_map(chain, chains, 100 * nodes * pass_cost(problem))).sets
+        return best_of(problem, thread_map(chain, chains, 100 * nodes * problem.pass_cost())).sets
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -248,12 +252,12 @@ class OrderSearch(ScoreSearch):
         """An effort so small that it anneals even a tiny table, and so loads those kernels."""
         return type(self)(effort=1e-9)
 
-    def _search(self, problem: Problem, start: ParentSets, seed: int) -> ParentSets:
-        nodes, tie, rows = len(start.counts), tolerance(problem), problem.table.size
+    def search(self, problem: Problem, start: ParentSets, seed: int) -> ParentSets:
+        nodes, tie, rows = len(start.counts), problem.tolerance(), problem.table.size
         # The cost of a sweep grows fast with the columns, so past 80 there are fewer rounds.
         rounds = max(1, round(self.effort * _ROUNDS * min(1.0, 80 / nodes) ** 1.5))
         budget = self.effort * _FAMILIES_PER_COLUMN * nodes
-        annealing_work = 3 * budget * pass_cost(problem, rows) + self.effort * _ANNEALING_OVERHEAD
+        annealing_work = 3 * budget * problem.pass_cost(rows) + self.effort * _ANNEALING_OVERHEAD
         optimum = best_graph(problem, start, min(annealing_work, _MOST_SHORTCUT_WORK))
         if optimum is not None:
             return optimum
@@ -275,7 +279,9 @@ class OrderSearch(ScoreSearch):
                     break
             return climb(scorer, best)
 
-        return best_of(problem, thread_map(chain, range(_CHAINS), budget * pass_cost(problem))).sets
+        return best_of(
+            problem, thread_map(chain, range(_CHAINS), budget * problem.pass_cost())
+        ).sets
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -311,14 +317,12 @@ class Exact(ScoreSearch):
     is_deterministic: ClassVar[bool] = True
 
     def _fit(self, data: Dataset, seed: int) -> FittedNetwork:
-        if (varying := int((data.schema.cardinalities > 1).sum())) > MAX_EXACT_COLUMNS:
-            raise LimitError(
-                f"Exact search takes at most {MAX_EXACT_COLUMNS} columns; got {varying}. {_REMEDY}"
-            )
+        _require_few_columns(int((data.schema.cardinalities > 1).sum()))
         return super()._fit(data, seed)
 
-    def _search(self, problem: Problem, start: ParentSets, seed: int) -> ParentSets:
+    def search(self, problem: Problem, start: ParentSets, seed: int) -> ParentSets:
         if (found := best_graph(problem, start, MAX_EXACT_WORK)) is None:
+            _require_few_columns(int(problem.constraints.allowed.any(axis=0).sum()))
             raise LimitError(
                 f"Exact search over these columns would visit over {MAX_EXACT_WORK:.0e} table "
                 f"cells, the limit. {_REMEDY}"
@@ -326,42 +330,11 @@ class Exact(ScoreSearch):
         return found
 
 
-def network_score(
-    model: GraphLike, data: Data, score: ScoreName = "bic", ess: float = 10.0
-) -> float:
-    """The structure score of a network's graph on some rows. Its tables play no part.
-
-    Args:
-        model: A network, a fitted model that is one, or any graph that `wrap` takes. A graph with
-            no tables covers every column of the data.
-        data: Rows with every one of the network's columns observed.
-        score: "bic", "aic", "bdeu" or "k2". BIC and AIC are the maximum log-likelihood less
-            ln(rows) / 2 or 1 for each free parameter. BDeu and K2 are log marginal likelihoods.
-        ess: The equivalent sample size of "bdeu".
-
-    Returns:
-        The score in nats, for all the rows together. Higher is better.
-
-    Example:
-        >>> import samefold as sf
-        >>> import pandas as pd
-        >>> frame = pd.DataFrame({"a": [0, 1] * 50, "b": [0, 1] * 50})
-        >>> tree = sf.native.ChowLiu().fit(frame)
-        >>> round(sf.network_score(tree, frame, "aic"), 2)  # 100 ln(1/2), less 3 parameters
-        -72.31
-
-    References:
-        Cooper and Herskovits (1992). A Bayesian method for the induction of probabilistic networks
-        from data.
-
-        Heckerman, Geiger and Chickering (1995). Learning Bayesian networks: the combination of
-        knowledge and statistical data.
-    """
-    if isinstance(network := graph_of(model), Graph):
-        data = as_dataset(data)
-        network = named_network(data.schema, network)
-    scorer = family_scorer(encode(data, network.schema), score, ess)
-    return sum(scorer(child, parents) for child, parents in enumerate(network.parents))
+def _require_few_columns(varying: int) -> None:
+    if varying > MAX_EXACT_COLUMNS:
+        raise LimitError(
+            f"Exact search takes at most {MAX_EXACT_COLUMNS} columns; got {varying}. {_REMEDY}"
+        )
 
 
 def family_scorer(

@@ -1,20 +1,15 @@
-"""Scoring a family together with its neighbours, and a cache of those scores.
-
-A family's *neighbours* are the families with one parent added or removed. `score_neighbours`
-scores them all in one pass over the rows, and one entry of the cache holds the whole result. An
-entry depends on its family alone, so neither eviction nor the number of threads changes a score.
+"""Scoring a categorical family together with all those one parent away, in one pass over the rows.
 
 The words *feature*, *reference* and *line* are defined in `counting.indicators`.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from samefold.data.schema import Floats, Ints
-from samefold.native.counting.indicators import Words, fill_references
-from samefold.native.kernels.jit import inline, int64, kernel, spliced
+from samefold.native.counting.indicators import fill_references
+from samefold.native.kernels.jit import int64, spliced
 from samefold.native.search.cells import (
     MAX_FAMILY_CELLS,
     Partition,
@@ -36,24 +31,36 @@ from samefold.native.search.scores import (
     margin_term,
     table_score,
 )
-from samefold.parallel import thread_map, threads_for
 from samefold.settings import ScoreName
 
-ABSENT = -1
-"""The slot of a family that is not in the cache."""
-_ALREADY_CACHED = -2
 
-_CACHE_BYTES = 2**28
-"""The most memory for the scores in one cache, 256 MiB. A smaller cache has to score more families
-again. A rule of thumb, not tuned by any recorded measurement."""
-
-
-class Problem(NamedTuple):
+class TableProblem(NamedTuple):
     """The rows, the score and the constraints that define a search. Threads share it."""
 
     table: Table
     criterion: Criterion
     constraints: Constraints
+
+    def tolerance(self) -> float:
+        """Scores closer than this are tied. Like their rounding error, it grows with the rows.
+
+        The two factors are rules of thumb, meant to stay far above that error.
+        """
+        return 1e-8 + 1e-11 * self.table.size
+
+    def pass_cost(self, rows: float | None = None) -> float:
+        """Roughly the cycles that `score_tables` takes for a small family.
+
+        Each line costs a cycle per word of 64 rows, and by a rule of thumb 40 more for its terms.
+        `rows` replaces the table's number of rows.
+        """
+        indicators = self.table.indicators
+        words = -(-(indicators.rows if rows is None else rows) // 64)
+        return len(indicators.bits) * (words + 40.0)
+
+    def new_workspace(self) -> "Workspace":
+        """Scratch space for one thread."""
+        return _empty_workspace(self)
 
 
 class Workspace(NamedTuple):
@@ -82,58 +89,15 @@ class Workspace(NamedTuple):
     cardinalities: Ints
 
 
-class Directory(NamedTuple):
-    """Which family each slot of the cache holds. When all are taken, the oldest is overwritten.
-
-    A family is known by a 64-bit key: the XOR of a random word for its child and one for each
-    parent. Two families are taken to be the same if their keys are.
-
-    Attributes:
-        child_words: The random word of each column as a child.
-        parent_words: The random word of each column as a parent.
-        buckets: A hash table, indexed by a key's low bits, of the slot last given to such a key.
-        keys: The key of the family in each slot.
-        misses: How many families have been given a slot; shape (1,), so kernels can change it.
-    """
-
-    child_words: Words
-    parent_words: Words
-    buckets: np.ndarray
-    keys: Words
-    misses: Ints
-
-
-class Scorer(NamedTuple):
-    """A problem, with one thread's scratch space and cache for it.
-
-    `scores[slot]` is what `score_neighbours` gave for the slot's family; shape (slots, columns).
-    """
-
-    problem: Problem
-    space: Workspace
-    directory: Directory
-    scores: Floats
-
-
-def new_problem(table: Table, score: ScoreName, ess: float, constraints: Constraints) -> Problem:
+def new_problem(
+    table: Table, score: ScoreName, ess: float, constraints: Constraints
+) -> TableProblem:
     """The problem of maximising a named score."""
     most_states = int(table.indicators.layout.cardinalities.max())
-    return Problem(table, criterion_of(score, ess, table.size, most_states), constraints)
+    return TableProblem(table, criterion_of(score, ess, table.size, most_states), constraints)
 
 
-def new_scorer(problem: Problem, entries_per_column: int) -> Scorer:
-    """A scorer whose empty cache has this many slots per column, as far as memory allows."""
-    columns = len(problem.table.columns)
-    slots = max(4 * columns, min(_CACHE_BYTES // (8 * columns), entries_per_column * columns))
-    child_words, parent_words = np.random.PCG64(0).random_raw((2, columns))
-    # With over 8 buckets per slot, few families are lost by sharing a bucket with a newer one.
-    buckets = np.zeros(1 << (8 * slots).bit_length(), dtype=np.int32)
-    keys, misses = np.zeros(slots, dtype=np.uint64), np.zeros(1, dtype=np.int64)
-    directory = Directory(child_words, parent_words, buckets, keys, misses)
-    return Scorer(problem, _empty_workspace(problem), directory, np.empty((slots, columns)))
-
-
-def _empty_workspace(problem: Problem) -> Workspace:
+def _empty_workspace(problem: TableProblem) -> Workspace:
     layout = problem.table.indicators.layout
     lines = len(layout.owner) + len(layout.reference)
     is_weighted = len(problem.table.frequencies) > 0
@@ -152,92 +116,11 @@ def _empty_workspace(problem: Problem) -> Workspace:
     )
 
 
-def pass_cost(problem: Problem, rows: float | None = None) -> float:
-    """Roughly the cycles that `score_neighbours` takes for a small family.
-
-    Each line costs a cycle per word of 64 rows, and by a rule of thumb 40 more for its terms.
-    `rows` replaces the table's number of rows.
-    """
-    indicators = problem.table.indicators
-    words = -(-(indicators.rows if rows is None else rows) // 64)
-    return len(indicators.bits) * (words + 40.0)
-
-
-# The cache
-
-
-@kernel
-def slot_of(scorer: Scorer, child: int, parents: Ints) -> int:
-    """The slot of a family with sorted parents, which is scored now if the cache lacks it.
-
-    The next call may give the slot to another family.
-    """
-    slot = find(scorer.directory, child, parents)
-    if slot == ABSENT:
-        slot = reserve(scorer.directory, child, parents)
-        score_neighbours(scorer.problem, scorer.space, child, parents, scorer.scores[slot])
-    return slot
-
-
-def prefetch(scorer: Scorer, families: Sequence[tuple[int, Ints]]) -> None:
-    """Score the (child, sorted parents) families that the cache lacks, on all threads."""
-    reserved = [(reserve(scorer.directory, *family), family) for family in families]
-    missing = [(slot, family) for slot, family in reserved if slot != _ALREADY_CACHED]
-    threads = threads_for(len(missing) * pass_cost(scorer.problem))
-
-    def score_part(thread: int) -> None:
-        space = _empty_workspace(scorer.problem) if thread else scorer.space
-        for slot, (child, parents) in missing[thread::threads]:
-            score_neighbours(scorer.problem, space, child, parents, scorer.scores[slot])
-
-    thread_map(score_part, range(threads))
-
-
-@inline
-def find(directory: Directory, child: int, parents: Ints) -> int:
-    """The slot that holds a family, or `ABSENT`."""
-    key = _key(directory, child, parents)
-    slot = directory.buckets[key & np.uint64(len(directory.buckets) - 1)]
-    return int(slot) if directory.keys[slot] == key else ABSENT
-
-
-@kernel
-def reserve(directory: Directory, child: int, parents: Ints) -> int:
-    """A slot for the caller to fill with a family's scores, or else `_ALREADY_CACHED`."""
-    if find(directory, child, parents) != ABSENT:
-        return _ALREADY_CACHED
-    key = _key(directory, child, parents)
-    slot = directory.misses[0] % len(directory.keys)
-    directory.misses[0] += 1
-    directory.keys[slot] = key
-    directory.buckets[key & np.uint64(len(directory.buckets) - 1)] = slot
-    return int(slot)
-
-
-@inline
-def _key(directory: Directory, child: int, parents: Ints) -> np.uint64:
-    key: np.uint64 = directory.child_words[child]
-    for index in range(len(parents)):
-        key ^= directory.parent_words[parents[index]]
-    return key
-
-
-# Scoring
-
-
 @spliced
-def score_neighbours(
-    problem: Problem, space: Workspace, child: int, parents: Ints, out: Floats
+def score_tables(
+    problem: TableProblem, space: Workspace, child: int, parents: Ints, out: Floats
 ) -> None:
-    """Fill `out`, of shape (columns,), with the scores of a family and its neighbours.
-
-        out[child] = s(child, parents)
-        out[x]     = s(child, parents without x)   if x is a parent
-        out[x]     = s(child, parents with x)      otherwise
-
-    A change that breaks a constraint, or makes the table too large, scores -inf. Whether it would
-    make a cycle is for the caller to check.
-    """
+    """Fill `out` as `score_neighbours` describes."""
     criterion, constraints = problem.criterion, problem.constraints
     layout = problem.table.indicators.layout
     states, features = layout.cardinalities[child], len(layout.owner)
@@ -278,7 +161,7 @@ def score_neighbours(
 
 @spliced
 def _sum_terms(
-    problem: Problem, space: Workspace, members: Ints, family_counts: np.ndarray
+    problem: TableProblem, space: Workspace, members: Ints, family_counts: np.ndarray
 ) -> None:
     """Fill `family_counts` with the family's table, and `space.terms` with each line's terms.
 

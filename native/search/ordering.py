@@ -16,8 +16,8 @@ import numpy as np
 
 from samefold.data.schema import Floats, Ints
 from samefold.native.kernels.jit import inline, inner_kernel, int64, kernel
+from samefold.native.search.cache import Scorer, slot_of
 from samefold.native.search.graph import NO_NODE, ParentSets, copy_of, copy_sets, toggle
-from samefold.native.search.neighbours import Scorer, slot_of
 
 
 class Ordering(NamedTuple):

@@ -1,0 +1,352 @@
+"""Gaussian mixtures by EM: the learner, its family of components, and its fast scorer."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from samefold.data.cells import categorical_part
+from samefold.data.dataset import Dataset
+from samefold.data.schema import Floats, Schema
+from samefold.distributions.gaussian_mixture import FittedGaussianMixture
+from samefold.distributions.normals import Normals
+from samefold.errors import require_cells
+from samefold.models.strategies import LadderSearch, Strategy
+from samefold.native.base import tiny_table
+from samefold.native.gaussian import kernels
+from samefold.native.gaussian.rows import MixedRows
+from samefold.native.mixtures.base import EmMixture, Rows
+from samefold.native.mixtures.classes import Classes
+from samefold.native.mixtures.steps import Mixture, column_sums
+from samefold.settings import Alpha, Covariance, Grid, NonNegativeFloat
+
+# These are rules of thumb, not tuned by any recorded measurement.
+
+_SHRINKAGES = Grid(0.0, 1.0, 4.0, 16.0, 64.0, 256.0)
+"""The values of `shrinkage` that a search may try."""
+
+_ROWS_PER_COEFFICIENT = 2
+"""A component needs this many rows for each coefficient of its last column's regression on the
+others. With fewer, maximum likelihood would shrink it around them."""
+
+_LEAST_SHARE_OF_DEVIATION = 1e-6
+"""No direction of a component is narrower than this share of its columns' deviations, which keeps
+its covariance within what a float can invert."""
+
+_SEEDING_ROWS, _SEED_CANDIDATES, _K_MEANS_STEPS = 2000, 4, 3
+"""The work of a start. More finds tighter clusters, but makes the starts more alike."""
+
+_TRIAL_TOLERANCE = 1e-4
+"""The `tol` of the fits that only compare settings."""
+
+
+class Gaussians(NamedTuple):
+    """The components: normals, their covariances, and P(state | component) of shape (states, k)."""
+
+    normals: Normals
+    covariances: Floats
+    profiles: Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class GaussianMixture(EmMixture[FittedGaussianMixture, Gaussians]):
+    """A mixture of k normals over the real columns, with categorical columns independent in each.
+
+    `fit` runs EM and returns a `FittedGaussianMixture`. Blank numbers are summed out. With `k`
+    given, the fit is of maximum likelihood within two guards: no deviation falls below half the
+    step in which its column was recorded, and a component with under twice as many rows as columns
+    borrows the covariance that the components share.
+
+    Args:
+        k: Number of components; none chooses it on validation rows.
+        restarts: Number of random starts, of which the best is kept; none takes up to 64, and
+            fewer on large tables.
+        max_iter: Most EM steps; none allows enough to converge.
+        tol: EM stops when it expects to gain under this many nats per row; 0 takes `max_iter`
+            steps without acceleration.
+        stop_after: Stop early on purpose, after this many steps without acceleration.
+        reseed: Whether a component that becomes empty takes over half of the largest.
+        covariance: full, diagonal, or tied for one that all components share. None is full, unless
+            `k` is chosen: then this is too.
+        shrinkage: Pseudo-rows that pull each covariance toward the shared one. None is 0, unless
+            `k` is chosen: then this is too.
+        alpha: Pseudo-count per table cell of a categorical column; 0 gives maximum likelihood.
+
+    Example:
+        >>> import samefold as sf
+        >>> import numpy as np
+        >>> import pandas as pd
+        >>> centres = np.repeat([[0, 0], [8, 0], [0, 8]], [300, 200, 100], axis=0)
+        >>> frame = pd.DataFrame(np.random.default_rng(0).normal(centres), columns=["x", "y"])
+        >>> fitted = sf.native.GaussianMixture().fit(frame)
+        >>> fitted.weights.round(2).tolist()
+        [0.5, 0.33, 0.17]
+
+    References:
+        Dempster, Laird and Rubin (1977). Maximum likelihood from incomplete data via the EM
+        algorithm.
+    """
+
+    fits_unobserved_cells: ClassVar[bool] = True
+    takes_real_columns: ClassVar[bool] = True
+    default_tol: ClassVar[float] = 1e-6
+    step_budget: ClassVar[int] = 1024
+    k_ladder: ClassVar[tuple[int, ...]] = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 32, 48, 64)
+
+    covariance: Covariance | None = None
+    shrinkage: NonNegativeFloat | None = None
+    alpha: Alpha = 1.0
+
+    def prepare(self, schema: Schema) -> None:
+        """Load the kernels by fitting and scoring a tiny table."""
+        tiny = tiny_table(with_numbers=True)
+        GaussianMixture(k=2, restarts=1, stop_after=1).fit(tiny).log_prob(tiny)
+
+    def _proposals(self, data: Dataset) -> Strategy:
+        start: dict[str, Any] = {"k": 1}
+        ladders = [("k", self._k_ladder(data))]
+        if self.shrinkage is None:
+            start["shrinkage"] = 1.0
+            ladders.append(("shrinkage", _SHRINKAGES))
+        if self.covariance is None:
+            start["covariance"] = "full"
+            ladders.append(("covariance", Grid("diagonal", "full", "tied")))
+        return LadderSearch(start, (*ladders, ladders[0]), patience=3)
+
+    def _trial_model(self) -> "GaussianMixture":
+        tol = _TRIAL_TOLERANCE if self.tol is None else self.tol
+        return replace(self, restarts=self.restarts or 1, tol=tol)
+
+    def _stopping(self, data: Dataset, fits: Sequence[Any]) -> dict[str, Any]:
+        return {}
+
+    def _pack(self, data: Dataset, valid: Dataset | None) -> Rows:
+        """EM never stops on validation rows, since `shrinkage` does that job."""
+        return Rows(data, MixedRows.of(data), None)
+
+    def _cells(self, schema: Schema) -> int:
+        return int(categorical_part(schema).first_state[-1]) + len(schema.real_names)
+
+    def _step_work(self, rows: Rows, k: int) -> float:
+        columns, partial = rows.train.partial.shape
+        per_row = 30 + 2 * rows.train.width + columns**2 / 8 * (self.covariance != "diagonal")
+        return float(1e6 + k * (len(rows.train.counts) * per_row + 100 * partial * columns))
+
+    def _family(self, rows: Rows) -> "GaussianFamily":
+        return GaussianFamily(
+            rows.train, self.covariance or "full", self.shrinkage or 0, self.alpha
+        )
+
+    def _random_start(self, rows: Rows, k: int, rng: np.random.Generator) -> Floats:
+        """Clusters of the numbers or, as often as columns are categorical, random classes."""
+        train, categorical = rows.train, categorical_part(rows.data.schema)
+        in_classes = len(categorical) - len(train.numbers)
+        if train.classes is not None and rng.random() * len(categorical) < in_classes:
+            return Classes(categorical, train.classes, 1.0).random_soft_counts(k, rng)
+        soft_counts = np.zeros((len(train.counts), k))
+        soft_counts[np.arange(len(soft_counts)), _clusters(train, k, rng)] = train.counts
+        return soft_counts
+
+    def _fit_packed(self, rows: Rows, seed: int) -> FittedGaussianMixture:
+        if self.k and self.covariance != "diagonal":
+            remedy = 'Lower `k`, or use covariance="diagonal".'
+            require_cells(self.k * len(rows.train.numbers) ** 2, remedy)
+        return super()._fit_packed(rows, seed)
+
+    def _best_run(self, rows: Rows, starts: Iterable[Floats]) -> FittedGaussianMixture:
+        fitted = super()._best_run(rows, starts)
+        return replace(fitted, warnings=fitted.warnings + rows.train.warnings)
+
+    def _distribution(self, schema: Schema, mixture: Mixture[Gaussians]) -> FittedGaussianMixture:
+        """The heaviest component comes first."""
+        order = np.argsort(-mixture.weights, kind="stable")
+        normals, covariances, profiles = mixture.components
+        return NativeGaussianMixture(
+            schema,
+            mixture.weights[order],
+            normals.means[order],
+            covariances[order],
+            profiles.T[order],
+            self.covariance or "full",
+        )
+
+
+class NativeGaussianMixture(FittedGaussianMixture, stored_as="gaussian_mixture"):
+    """A Gaussian mixture that scores complete rows on the kernels."""
+
+    def _normal_scores(self, numbers: Floats) -> Floats:
+        return _scores(self._normals, numbers, np.flatnonzero(np.isnan(numbers).any(axis=0)))
+
+
+def _scores(normals: Normals, numbers: Floats, partial: np.ndarray) -> Floats:
+    """log p(known numbers | component), given the positions of the rows that lack some."""
+    if not len(numbers):
+        return np.zeros((numbers.shape[1], len(normals.means)))
+    scores = kernels.log_densities(normals, numbers)
+    if len(partial):
+        scores[partial] = normals.log_densities(numbers[:, partial])
+    return scores
+
+
+class GaussianFamily:
+    """The family of Gaussian components, bound to the training rows and to one run of EM.
+
+    Unknown numbers are expected under the normals of the step before, which it therefore keeps.
+    """
+
+    def __init__(
+        self, rows: MixedRows, covariance: Covariance, shrinkage: float, alpha: float
+    ) -> None:
+        self._rows, self._covariance, self._shrinkage = rows, covariance, shrinkage
+        categorical = categorical_part(rows.schema)
+        self._classes = rows.classes and Classes(categorical, rows.classes, alpha)
+        self._partial = np.arange(rows.complete.shape[1], len(rows.counts))
+        self._latest: Normals | None = None
+
+    def maximise(self, soft_counts: Floats) -> Gaussians:
+        sizes = np.maximum(column_sums(soft_counts), 1e-300)
+        if self._covariance == "diagonal":
+            means, covariances = self._diagonal(soft_counts, sizes)
+        else:
+            means, covariances = self._full(soft_counts, sizes)
+        self._latest = Normals.of(means, covariances)
+        if self._classes is None:
+            profiles: Floats = np.ones((len(self._rows.schema), len(sizes)))
+        else:
+            profiles = self._classes.maximise(soft_counts)
+        return Gaussians(self._latest, covariances, profiles)
+
+    def scores(self, parameters: Gaussians, rows: MixedRows) -> Floats:
+        scores = _scores(parameters.normals, rows.numbers, self._partial)
+        if self._classes is not None and rows.classes is not None:
+            scores += self._classes.scores(parameters.profiles, rows.classes)
+        return scores
+
+    def log_prior(self, parameters: Gaussians, scores: Floats) -> float:
+        return self._classes.log_prior(parameters.profiles, scores) if self._classes else 0.0
+
+    def _diagonal(self, soft_counts: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+        """Each column's mean and variance come from the rows that have it."""
+        rows, (overall, spreads) = self._rows, self._rows.margins
+        of_complete, of_partial = np.split(soft_counts, [rows.complete.shape[1]])
+        is_unknown = np.isnan(rows.partial.T)
+        known = np.maximum(sizes[:, None] - of_partial.T @ is_unknown, 1e-12)
+
+        # The second pass is centred on the means of the first, so that no digits cancel.
+        means = np.tile(overall, (len(sizes), 1))
+        for _ in range(2):
+            sums, squares = kernels.power_sums(rows.complete, of_complete, means)
+            for component, weights in enumerate(of_partial.T if len(of_partial) else ()):
+                residuals = np.where(is_unknown, 0, rows.partial.T - means[component])
+                sums[component] += weights @ residuals
+                squares[component] += weights @ residuals**2
+            means += sums / known
+            scatters = squares - sums**2 / known
+            if (scatters > 1e-4 * squares).all():
+                break
+        pooled = (scatters.sum(axis=0) + 1e-9 * spreads) / (known.sum(axis=0) + 1e-9)
+        borrowed = self._borrowed_rows(known, coefficients=2)
+        variances = (scatters + borrowed * pooled) / (known + borrowed)
+        return means, np.maximum(variances, rows.floors**2)
+
+    def _full(self, soft_counts: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+        means, scatters = self._means_and_scatters(soft_counts, sizes)
+        columns, total = means.shape[1], scatters.sum(axis=0)
+        # The shared covariance in turn borrows from its own diagonal.
+        borrowed = self._borrowed_rows(size := sizes.sum(), columns + 1)
+        pooled = (total + borrowed * np.diag(np.diagonal(total)) / size) / (size + borrowed)
+        if self._covariance == "tied":
+            return means, _floored(pooled[None], self._rows.floors).repeat(len(sizes), axis=0)
+        sizes = sizes[:, None, None]
+        borrowed = self._borrowed_rows(sizes, columns + 1)
+        covariances = (scatters + borrowed * pooled) / (sizes + borrowed)
+        return means, _floored(covariances, self._rows.floors)
+
+    def _borrowed_rows(self, sizes: Any, coefficients: int) -> Any:
+        return np.maximum(self._shrinkage, _ROWS_PER_COEFFICIENT * coefficients - sizes)
+
+    def _means_and_scatters(self, soft_counts: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+        """Each component's mean, and the expected sum of (x - mean)(x - mean)' over its rows."""
+        rows, (overall, spreads) = self._rows, self._rows.margins
+        of_complete, of_partial = np.split(soft_counts, [rows.complete.shape[1]])
+        centres = np.tile(overall, (len(sizes), 1))
+        complete_sizes = np.maximum(column_sums(of_complete), 1e-9) if len(of_partial) else sizes
+        centres += (
+            kernels.power_sums(rows.complete, of_complete, centres)[0] / complete_sizes[:, None]
+        )
+        scatters = kernels.scatters(rows.complete, of_complete, centres, complete_sizes)
+        if not len(of_partial):
+            return centres, scatters
+
+        latest = self._latest or Normals.of(centres, np.tile(np.diag(spreads), (len(sizes), 1, 1)))
+        sums = np.zeros_like(centres)
+        for part in latest.completions(rows.partial):
+            weights, residuals = of_partial[part.rows].T, part.expected - centres[:, None]
+            weighted = weights[:, :, None] * residuals
+            sums += weighted.sum(axis=1)
+            scatters += weighted.mT @ residuals
+            # An unknown number also varies about its expectation.
+            places = part.patterns[:, :, None] * len(overall) + part.patterns[:, None, :]
+            for scatter, by_row, covariances in zip(
+                scatters, weights, part.covariances, strict=True
+            ):
+                terms = np.bincount(part.which, by_row)[:, None, None] * covariances
+                scatter += np.bincount(places.ravel(), terms.ravel(), scatter.size).reshape(
+                    scatter.shape
+                )
+        shifts = sums / sizes[:, None]
+        return centres + shifts, scatters - sums[:, :, None] * shifts[:, None, :]
+
+
+def _floored(covariances: Floats, floors: Floats) -> Floats:
+    """The likeliest covariances that have no eigenvalue under 1, in units of the floors."""
+    deviations = np.sqrt(np.einsum("kii->ki", covariances).clip(min=0))
+    units = np.maximum(floors, _LEAST_SHARE_OF_DEVIATION * deviations)
+    outer = units[:, :, None] * units[:, None, :]
+    scaled = covariances / outer
+    try:
+        np.linalg.cholesky(scaled - np.eye(len(floors)))
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(scaled)
+        lifts = np.maximum(1 - values, 0)[:, None, :]
+        return covariances + (vectors * lifts) @ vectors.mT * outer
+    return covariances
+
+
+def _clusters(rows: MixedRows, k: int, rng: np.random.Generator) -> np.ndarray:
+    """Each row's cluster after a few steps of k-means on a standardised sample.
+
+    The first centres are spread by greedy k-means++ (Arthur and Vassilvitskii, 2007).
+    """
+    if not len(rows.numbers):
+        return rng.integers(k, size=len(rows.counts))
+    means, variances = rows.margins
+    sample, counts = rows.numbers, rows.counts
+    if len(counts) > _SEEDING_ROWS:
+        sample = sample[:, rng.choice(len(counts), _SEEDING_ROWS, p=counts / counts.sum())]
+        counts = np.ones(_SEEDING_ROWS)
+    sample = np.ascontiguousarray(np.where(np.isnan(sample), means[:, None], sample))
+
+    def around(centres: Floats) -> Normals:
+        return Normals.of(centres, np.tile(variances, (len(centres), 1)))
+
+    def distances(centres: Floats) -> Floats:
+        normals = around(centres)
+        return np.maximum(normals.log_peaks - kernels.log_densities(normals, sample), 1e-300)
+
+    centres, nearest = np.empty((k, len(means))), np.full(len(counts), 1e300)
+    for index in range(k):
+        chances = counts * (nearest / nearest.max())
+        size = _SEED_CANDIDATES if index else 1
+        candidates = sample.T[rng.choice(len(counts), size, p=chances / chances.sum())]
+        closer = np.minimum(distances(candidates), nearest[:, None])
+        best = (counts[:, None] * closer).sum(axis=0).argmin()
+        centres[index], nearest = candidates[best], closer[:, best]
+    for _ in range(_K_MEANS_STEPS):
+        members = np.eye(k)[distances(centres).argmin(axis=1)] * counts[:, None]
+        sizes = np.maximum(members.sum(axis=0), 1e-300)
+        centres += kernels.power_sums(sample, members, centres)[0] / sizes[:, None]
+    partial = np.arange(rows.complete.shape[1], len(rows.counts))
+    clusters: np.ndarray = _scores(around(centres), rows.numbers, partial).argmax(axis=1)
+    return clusters
