@@ -12,6 +12,7 @@ from .data.sequences import Sequences as Sequences
 from .data.splits import Split as Split
 from .distributions.base import Distribution as Distribution
 from .distributions.densities import DensityDistribution as DensityDistribution
+from .distributions.density_mixture import DensityMixture as DensityMixture
 from .distributions.gaussian_mixture import FittedGaussianMixture as FittedGaussianMixture
 from .distributions.gaussian_network import FittedGaussianNetwork as FittedGaussianNetwork
 from .distributions.mixture import FittedMixture as FittedMixture

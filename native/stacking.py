@@ -9,13 +9,16 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, compress
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from samefold.data.dataset import Data, Dataset, as_dataset
 from samefold.data.matching import encode
 from samefold.data.schema import Floats, Schema
+from samefold.distributions.bridging import Bridged
+from samefold.distributions.densities import DensityDistribution
+from samefold.distributions.density_mixture import DensityMixture, as_density
 from samefold.distributions.mixture import FittedMixture
 from samefold.distributions.tables import as_distribution
 from samefold.errors import InputError, MissingBackendError, UnsupportedError, listing
@@ -33,8 +36,11 @@ from samefold.protocol import (
     warnings_of,
 )
 
+Stacked = FittedMixture | DensityMixture
+"""A stack is a density if any member is."""
 
-def stack(fitted: Sequence[Fitted], valid: Data, labels: Sequence[str] = ()) -> FittedMixture:
+
+def stack(fitted: Sequence[Fitted], valid: Data, labels: Sequence[str] = ()) -> Stacked:
     """Mix fitted models with the weights that give held-out rows the greatest likelihood.
 
     Args:
@@ -43,7 +49,9 @@ def stack(fitted: Sequence[Fitted], valid: Data, labels: Sequence[str] = ()) -> 
         labels: A name for each model, shown when the result is printed and in its warnings.
 
     Returns:
-        A mixture with one weight per model, in the order given. No weight is exactly 0.
+        A mixture with one weight per model, in the order given. No weight is exactly 0. If any of
+        the models is a `DensityDistribution`, so is the mixture, and the held-out rows also give
+        the models of bins their density within the bins.
 
     Example:
         >>> import samefold as sf
@@ -72,9 +80,11 @@ def stack(fitted: Sequence[Fitted], valid: Data, labels: Sequence[str] = ()) -> 
         for label, member in zip(labels or range(1, len(fitted) + 1), fitted, strict=True)
         for warning in warnings_of(member)
     )
-    components = tuple(as_distribution(member, rows.schema) for member in fitted)
-    weights = _held_out_weights([(fitted, rows)])
-    return FittedMixture(weights, components, labels=tuple(labels), warnings=warnings)
+    if any(isinstance(member, DensityDistribution) for member in fitted):
+        fitted = [
+            one if isinstance(one, DensityDistribution) else Bridged.of(one, rows) for one in fitted
+        ]
+    return _mixed(_held_out_weights([(fitted, rows)]), fitted, rows.schema, labels, warnings)
 
 
 @dataclass(frozen=True)
@@ -104,13 +114,21 @@ class Member:
         """The same member, fitted to other rows."""
         return replace(self, fitted=fit_with(self.model, data, None, self.seed))
 
+    def parts_on(self, train: Dataset, *, as_densities: bool) -> dict[str, Fitted]:
+        """Its parts, as densities if they are to be mixed with any. It was fitted to `train`."""
+        if not as_densities:
+            return self.parts
+        if traits_of(self.model).takes_real_columns:
+            return {label: as_density(part, train.schema) for label, part in self.parts.items()}
+        return {label: Bridged.of(part, train) for label, part in self.parts.items()}
+
     def refitted(self, data: Dataset) -> Self:
         """The same member, fitted to its training and validation rows together."""
         return self.fitted_to(data)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Stacker(ValidatedLearner[FittedMixture]):
+class Stacker(ValidatedLearner[Stacked]):
     """A learner that fits several members and stacks them. A subclass says which members.
 
     Given validation rows, it learns the weights on them. Given none, it learns them on inner
@@ -129,18 +147,29 @@ class Stacker(ValidatedLearner[FittedMixture]):
         `is_final` says that no refit follows.
         """
 
-    def _fit(self, data: Dataset, seed: int) -> FittedMixture:
+    def _fit(self, data: Dataset, seed: int) -> Stacked:
         (train, valid), *others = inner_splits(data, seed)
         members, warnings = self._members(train, valid, seed, is_final=False)
         # A generator, so that the fits of all the further splits are not held in memory at once.
-        further = ((_parts(one.fitted_to(rows) for one in members), rest) for rows, rest in others)
-        weights = _held_out_weights(chain([(_parts(members), valid)], further))
+        further = (
+            (self._parts((one.fitted_to(rows) for one in members), rows), rest)
+            for rows, rest in others
+        )
+        weights = _held_out_weights(chain([(self._parts(members, train), valid)], further))
         return self._mixture(members, weights, warnings, data, needs_refit=True)
 
-    def _fit_validated(self, data: Dataset, valid: Dataset, seed: int) -> FittedMixture:
+    def _fit_validated(self, data: Dataset, valid: Dataset, seed: int) -> Stacked:
         members, warnings = self._members(data, valid, seed, is_final=True)
-        weights = _held_out_weights([(_parts(members), valid)])
+        weights = _held_out_weights([(self._parts(members, data), valid)])
         return self._mixture(members, weights, warnings, data, needs_refit=False)
+
+    def _is_density(self, schema: Schema) -> bool:
+        return bool(self.takes_real_columns and schema.real_names)
+
+    def _parts(self, members: Iterable[Member], train: Dataset) -> list[Fitted]:
+        is_density = self._is_density(train.schema)
+        by_member = (member.parts_on(train, as_densities=is_density) for member in members)
+        return [part for parts in by_member for part in parts.values()]
 
     def _mixture(
         self,
@@ -150,7 +179,7 @@ class Stacker(ValidatedLearner[FittedMixture]):
         data: Dataset,
         *,
         needs_refit: bool,
-    ) -> FittedMixture:
+    ) -> Stacked:
         """The mixture of the parts that have enough weight. Only their members are refitted."""
         is_kept = weights >= min(self.least_weight, weights.max())
         bounds = np.cumsum([len(member.parts) for member in members])[:-1]
@@ -158,17 +187,13 @@ class Stacker(ValidatedLearner[FittedMixture]):
         for member, kept in zip(members, np.split(is_kept, bounds), strict=True):
             if kept.any():
                 final = member.refitted(data) if needs_refit else member
-                parts += compress(final.parts.items(), kept)
+                labelled = final.parts_on(data, as_densities=self._is_density(data.schema))
+                parts += compress(labelled.items(), kept)
                 warnings += [f"{member.name}: {text}" for text in final.warnings]
-        mixture = FittedMixture(
-            weights[is_kept],
-            tuple(as_distribution(part, data.schema) for _, part in parts),
-            labels=tuple(label for label, _ in parts),
-            warnings=tuple(dict.fromkeys(warnings)),
-        )
-        return self._arranged(mixture)
+        labels, fits = zip(*parts, strict=True)
+        return self._arranged(_mixed(weights[is_kept], fits, data.schema, labels, warnings))
 
-    def _arranged(self, mixture: FittedMixture) -> FittedMixture:
+    def _arranged(self, mixture: Stacked) -> Stacked:
         """The result in its final form. By default, the parts stay in their members' order."""
         return mixture
 
@@ -178,7 +203,8 @@ class Stack(Delegating, Stacker):  # type: ignore[override]
     """A learner that fits several models and mixes them by weights learned on held-out rows.
 
     `fit` learns the weights on inner folds, then fits each model to all the rows. `fit_validated`
-    learns them on the validation rows. Both return a `FittedMixture` with a component per model.
+    learns them on the validation rows. Both return a `FittedMixture` with a component per model. If
+    any model reads real columns it is a `DensityMixture`, in which the models of bins are bridged.
 
     Args:
         models: The models to fit, or their names.
@@ -233,10 +259,6 @@ class Stack(Delegating, Stacker):  # type: ignore[override]
         members = []
         for model in self.wrapped_models:
             with suppress(*skipped):
-                if traits_of(model).takes_real_columns and train.schema.real_names:
-                    raise UnsupportedError(
-                        f"A stack cannot mix the density {registry.label_of(model)}."
-                    )
                 fitted = fit_with(model, train, validation, seed)
                 _require_joint(fitted, train.schema)
                 members.append(Member(model, seed, fitted))
@@ -252,15 +274,27 @@ def _require_joint(fitted: Fitted, schema: Schema) -> None:
         )
 
 
-def _parts(members: Iterable[Member]) -> list[Fitted]:
-    return [part for member in members for part in member.parts.values()]
+def _mixed(
+    weights: Floats,
+    parts: Sequence[Any],
+    schema: Schema,
+    labels: Sequence[str],
+    warnings: Sequence[str],
+) -> Stacked:
+    """The mixture of parts that are all densities, or none."""
+    record = {"labels": tuple(labels), "warnings": tuple(dict.fromkeys(warnings))}
+    if isinstance(parts[0], DensityDistribution):
+        return DensityMixture(weights, tuple(parts), **record)
+    return FittedMixture(weights, tuple(as_distribution(part, schema) for part in parts), **record)  # type: ignore[arg-type]
 
 
 def _held_out_weights(splits: Iterable[tuple[Sequence[Fitted], Dataset]]) -> Floats:
     """The weights of greatest likelihood, given each split's fits and its validation rows."""
     scores, frequencies = [], []
     for fits, valid in splits:
-        by_fit = [as_distribution(fit, valid.schema).log_prob(valid) for fit in fits]
+        is_density = isinstance(fits[0], DensityDistribution)
+        scorers = fits if is_density else [as_distribution(fit, valid.schema) for fit in fits]
+        by_fit = [scorer.log_prob(valid) for scorer in scorers]
         scores.append(np.column_stack(by_fit))
         frequencies.append(np.ones(len(valid)) if valid.frequencies is None else valid.frequencies)
     return stacking_weights(np.vstack(scores), np.concatenate(frequencies))

@@ -16,6 +16,8 @@ from samefold.data.encoding import (
     Binning,
     ColumnBinning,
     Factors,
+    Measurements,
+    column_of,
     encode_column,
     infer_column,
     infer_integers,
@@ -160,13 +162,13 @@ class Dataset(Observations):
         for name in bins if isinstance(bins, Mapping) else ():
             if name not in frame.columns:
                 raise InputError(f"There is no column {name!r} to bin. {suggestion(name, frame)}")
-        columns = [(name, partial(Factors.of, name, values)) for name, values in frame.items()]
+        columns = [(name, partial(column_of, name, values)) for name, values in frame.items()]
         return cls.from_factors(columns, len(frame), bins, missing, attributes)
 
     @classmethod
     def from_factors(
         cls,
-        columns: Sequence[tuple[Hashable, Callable[[], Factors]]],
+        columns: Sequence[tuple[Hashable, Callable[[], Factors | Measurements]]],
         rows: int,
         bins: Binning | Mapping[Any, ColumnBinning] | None,
         missing: MissingCells,

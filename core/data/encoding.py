@@ -13,6 +13,7 @@ from samefold.data.schema import (
     MISSING,
     UNOBSERVED,
     Codes,
+    ColumnKind,
     Floats,
     Ints,
     Variable,
@@ -24,6 +25,9 @@ from samefold.parallel import thread_map
 
 # A rule of thumb: a block this long stays in the cache.
 _ROWS_PER_BLOCK = 2**16
+
+# Rules of thumb that change no result. A binary search is slower than a few comparisons.
+_SAMPLED_VALUES, _MOST_EDGES_COMPARED = 128, 12
 
 Binning = int | Literal["ceil"] | Sequence[float]
 """A number of quantile bins, "ceil" to round up to whole numbers, or the inner edges."""
@@ -89,9 +93,26 @@ class Factors(NamedTuple):
         return pd.Categorical.from_codes(self.positions, self.distinct, validate=False)
 
 
+class Measurements(NamedTuple):
+    """A column that is plainly a measurement, by its numbers. NaN is a blank."""
+
+    numbers: Floats
+    dtype: Any = None
+
+
+def column_of(name: Hashable, values: pd.Series) -> Factors | Measurements:
+    """A frame's column. If a sample shows it to be a measurement, its values are never listed."""
+    if values.dtype.kind in "iuf" and len(values) > MOST_UNBINNED_VALUES:
+        numbers = values.to_numpy(np.float64, na_value=np.nan, copy=True)
+        sample = numbers[:: 1 + len(numbers) // _SAMPLED_VALUES]
+        if is_measurement(list(set(sample[sample == sample].tolist())), name):
+            return Measurements(numbers, values.dtype)
+    return Factors.of(name, values)
+
+
 def infer_column(
     name: Hashable,
-    factors: Factors,
+    factors: Factors | Measurements,
     binning: ColumnBinning | None,
     blanks_are_a_state: bool,
     general: Binning | None = None,
@@ -101,6 +122,14 @@ def infer_column(
 
     `binning` was given for this column, and `general` for all. Quantiles follow `counts`.
     """
+    if isinstance(factors, Measurements):
+        binning = (REAL if general is None else general) if binning is None else binning
+        variable = binned_variable(name, factors.numbers, binning, counts)
+        blanks = (MISSING,) * (blanks_are_a_state and bool(np.isnan(factors.numbers).any()))
+        variable = replace(variable, states=variable.states + blanks, dtype=factors.dtype)
+        blank_code = len(variable.states) - 1 if blanks else UNOBSERVED
+        return variable, bin_codes(variable, factors.numbers, blank_code), factors.numbers
+
     positions, distinct, declared, ordered, dtype = factors
     blank = [is_blank(value) or value == MISSING for value in distinct]
     present = [value for value, skip in zip(distinct, blank, strict=True) if not skip]
@@ -180,7 +209,12 @@ def _coded(variable: Variable, factors: Factors, blank_code: int) -> np.ndarray:
 
 def bin_codes(variable: Variable, measurements: Floats, blank_code: int) -> Codes:
     """The bin of each measurement."""
-    codes = np.searchsorted(variable.edges or (), measurements).astype(np.int16)
+    if len(edges := variable.edges or ()) > _MOST_EDGES_COMPARED:
+        codes = np.searchsorted(edges, measurements).astype(np.int16)
+    else:
+        codes = np.zeros(len(measurements), dtype=np.int16)
+        for edge in edges:
+            codes += measurements > edge
     codes[np.isnan(measurements)] = blank_code
     return codes
 
@@ -262,7 +296,7 @@ def binned_variable(
         raise InputError(f"Column {name!r} has no numbers to bin.")
     if isinstance(binning, str):
         if binning == REAL:
-            return replace(binned_variable(name, finite, DEFAULT_BINS, counts), kind="real")
+            return _with_edges(name, _quantile_edges(name, finite, DEFAULT_BINS, counts), "real")
         if binning != "ceil":
             raise InputError(f"Bins are a count, 'ceil' or a list of edges; got {binning!r}.")
         return _rounded_up(name, finite)
@@ -288,24 +322,27 @@ def _rounded_up(name: Hashable, values: Floats) -> Variable:
 def _quantile_edges(name: Hashable, values: Floats, bins: int, counts: Ints | None) -> list[float]:
     if not 1 <= bins <= MAX_STATES:
         raise InputError(f"Column {name!r} needs 1 to {MAX_STATES:,} bins; got {bins}.")
+    # An edge is the least value that has its share of the rows at or below it.
     levels = np.arange(1, bins) / bins
     if counts is None:
-        edges = np.quantile(values, levels, method="inverted_cdf")
+        values = np.sort(values)
+        places = np.ceil(levels * len(values)).astype(np.int64) - 1
     else:
-        # NumPy's weighted quantiles round otherwise, and so could differ from the expanded rows'.
         order = np.argsort(values)
-        edges = values[order[np.searchsorted(counts[order].cumsum(), levels * counts.sum())]]
+        values = values[order]
+        places = np.searchsorted(counts[order].cumsum(), levels * counts.sum())
     # An edge at the maximum would leave an empty last bin, so it moves to the value below.
-    below_top = values[values < values.max()]
-    return np.unique(np.minimum(edges, below_top.max())).tolist() if below_top.size else []
+    below_top = np.searchsorted(values, values[-1]) - 1
+    return sorted(set(values[np.minimum(places, below_top)].tolist())) if below_top >= 0 else []
 
 
-def _with_edges(name: Hashable, edges: list[float]) -> Variable:
-    texts = [np.format_float_positional(edge, trim="-") for edge in edges]
-    short = [f"{edge:.6g}" for edge in edges]
-    bounds = ["-inf", *(short if len(set(short)) == len(short) else texts)]
+def _with_edges(name: Hashable, edges: list[float], kind: ColumnKind = "ordered") -> Variable:
+    texts = [f"{edge:.6g}" for edge in edges]
+    if len(set(texts)) < len(texts):
+        texts = [np.format_float_positional(edge, trim="-") for edge in edges]
+    bounds = ["-inf", *texts]
     labels = [f"({low}, {high}]" for low, high in pairwise(bounds)] + [f"({bounds[-1]}, inf)"]
-    return Variable(name, tuple(labels), tuple(edges), kind="ordered")
+    return Variable(name, tuple(labels), tuple(edges), kind=kind)
 
 
 def small_integers(frame: pd.DataFrame) -> Codes | None:

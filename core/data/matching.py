@@ -20,7 +20,7 @@ def encode(data: Data, schema: Schema) -> Dataset:
     Extra columns are ignored, and a plain array is matched by position. A frame's blank cell is
     the state "?" where its column has one, else unobserved.
     """
-    if isinstance(data, Dataset) and (data.schema is schema or data.schema == schema):
+    if isinstance(data, Dataset) and _has_schema(data, schema):
         return data
     table = as_table(data, schema.names)
     names = _names(table, schema)
@@ -36,7 +36,7 @@ def encode_evidence(data: Data, schema: Schema, ignored: Collection[Hashable] = 
     misspelling of a column that is absent. A plain array holds every column in the schema's
     order, or else every column but the `ignored` ones.
     """
-    if isinstance(data, Dataset) and not ignored and data.schema == schema:
+    if isinstance(data, Dataset) and not ignored and _has_schema(data, schema):
         return data
     expected = schema.names
     if is_plain_array(data) and data.shape[1] == len(schema) - len(ignored):
@@ -72,6 +72,12 @@ def stacked(parts: Sequence[Dataset]) -> Dataset:
         },
         attributes=joined_attributes(parts),
     )
+
+
+def _has_schema(data: Dataset, schema: Schema) -> bool:
+    """Schemas with the same bins are equal, whether or not those columns are real."""
+    is_same = data.schema is schema or data.schema == schema
+    return is_same and data.schema.real_positions == schema.real_positions
 
 
 def _numbers(data: Dataset | pd.DataFrame, name: Hashable) -> Floats:

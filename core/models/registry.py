@@ -13,12 +13,13 @@ from typing import Any
 from samefold import backends
 from samefold.catalog import MODELS
 from samefold.errors import InputError, suggestion
+from samefold.models.binning import Binned
 from samefold.models.graphs import is_network_file
 from samefold.models.selection import Selected
 from samefold.models.strategies import GridSearch
 from samefold.models.wrapping import load_from_pymc, wrap
 from samefold.protocol import Identity, Labelled, Model
-from samefold.settings import Grid, Settings
+from samefold.settings import Grid, PositiveInt, Settings, checked_setting
 
 ENTRY_POINT_GROUP = "samefold.models"
 CHOICES = "choices"
@@ -40,7 +41,8 @@ def model(name: str, /, **settings: object) -> Model:
             a function or any object that `wrap` takes. Settings may follow as on the command line:
             "native.hill_climb:score=bdeu,max_parents=3".
         settings: Values for the model's settings. A `Grid` of values is chosen among on
-            validation rows.
+            validation rows. Every built-in model of bins also takes `bins`, the number of bins of
+            each real column; its fit is then a density.
 
     Returns:
         The model, not yet fitted.
@@ -55,7 +57,10 @@ def model(name: str, /, **settings: object) -> Model:
     name, written = parse_spec(name)
     settings = written | settings
     found: Any = name if is_network_file(name) else model_class(name)
-    factory = _factory(name, found, settings)
+    if "bins" in settings and name in MODELS:
+        factory = _binned_factory(name, found, settings)
+    else:
+        factory = _factory(name, found, settings)
     if grids := {key: value for key, value in settings.items() if isinstance(value, Grid)}:
         build = partial(factory, **{key: settings[key] for key in settings if key not in grids})
         example = {key: grid.values[0] for key, grid in grids.items()}
@@ -84,6 +89,21 @@ def _factory(name: str, found: Any, settings: Mapping[str, Any]) -> Callable[...
             return partial(_function_model, name, found)
     _require_settings(name, found, settings)
     return found if name in MODELS else partial(_made_and_wrapped, found)
+
+
+def _binned_factory(name: str, found: Any, settings: Mapping[str, Any]) -> Callable[..., Model]:
+    _require_settings(name, found, {key: settings[key] for key in settings if key != "bins"})
+    return partial(_binned, name, found)
+
+
+def _binned(name: str, factory: Callable[..., Model], /, bins: int, **settings: object) -> Model:
+    inner, bins = factory(**settings), checked_setting("bins", bins, PositiveInt)
+    return Binned(
+        label=format_spec(name, _changed_settings(inner) | {"bins": bins}),
+        identity=Identity(name, {**identity_of(inner).settings, "bins": bins}),
+        model=inner,
+        bins=bins,
+    )
 
 
 def _require_settings(name: str, factory: Callable[..., Any], settings: Mapping[str, Any]) -> None:
@@ -167,7 +187,7 @@ def _changed_settings(instance: object) -> dict[str, Any]:
 
 def identity_of(instance: Model) -> Identity:
     """A model's name, with all the settings of a built-in one. Any other has its label instead."""
-    if isinstance(instance, Selected):
+    if isinstance(instance, Selected | Binned):
         return instance.identity
     if isinstance(instance, Settings) and not isinstance(instance, Labelled):
         return Identity(name_of(instance), asdict(instance))
@@ -230,7 +250,7 @@ def name_and_settings(model: str | Model) -> tuple[str, dict[str, Any]]:
     """A model's name, and the settings that it fixes. An instance fixes those that it changes."""
     if isinstance(model, str):
         return parse_spec(model)
-    if not is_dataclass(model) or isinstance(model, type | Selected):
+    if not is_dataclass(model) or isinstance(model, type | Selected | Binned):
         raise InputError(
             f"Cannot vary the settings of {model!r}. Pass a model's name, or an instance of a "
             "dataclass such as sf.native.LatentClass()."

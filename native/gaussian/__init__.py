@@ -6,4 +6,5 @@ mixture     Gaussian mixtures, on the shared EM loop.
 networks    Conditional linear Gaussian networks on the shared searches, and naive Bayes.
 imputation  Random draws for blank cells, which the searches need.
 transforms  Monotone curves that bring each column closer to a normal.
+ensembles   The averages of mixtures that `Auto` stacks.
 """
