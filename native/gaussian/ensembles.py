@@ -2,7 +2,8 @@
 
 The design was chosen on validation rows of the UCI white wine, abalone, housing, ionosphere and
 seeds tables. There an average of oversized mixtures beat the best single one on all but the
-smallest, and the best number of pieces ran from none to 40.
+smallest, and the best number of pieces ran from none to 40. An average of eight autoregressive
+networks (RNADE) added 0.03 nats to the stack on white wine and 0.05 on housing, so there is none.
 """
 
 from collections.abc import Iterator

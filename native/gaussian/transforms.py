@@ -23,6 +23,10 @@ from samefold.models.registry import label_of
 from samefold.models.selection import Selector, with_selection
 from samefold.protocol import Model, selection_of
 
+_JITTER = 0.7
+"""How far a training number is moved either way, in widths of its cell. Derived: a normal that is
+fitted to one value so spread peaks at 1 / (1.4 sqrt(2 pi / 12)), just under one per cell."""
+
 # These are rules of thumb, not tuned by any recorded measurement.
 _ROWS_IN_A_TAIL = 4
 """The outer knots leave this many rows beyond them. Fewer make the outer slopes noisier."""
@@ -158,7 +162,7 @@ def _forward(curves: tuple[PiecewiseCurve, ...], cells: Cells) -> Cells:
 class Transformed(ValidatedLearner[TransformedDensity]):
     """A Gaussian learner that is fitted to transformed columns.
 
-    Each training number is first moved at random within its cell. A curve through the repeated
+    Each training number is first moved at random around its cell. A curve through the repeated
     values themselves would be a spike.
 
     Attributes:
@@ -191,7 +195,8 @@ class Transformed(ValidatedLearner[TransformedDensity]):
         data, rng = data.expanded(), np.random.default_rng([seed, self.pieces])
         cells, found = Cells.of(data), []
         for values in cells.numbers:
-            values += Rounding.of(values).widths(values) * rng.uniform(-0.5, 0.5, len(values))
+            offsets = rng.uniform(-_JITTER, _JITTER, len(values))
+            values += offsets * Rounding.of(values).widths(values)
             is_known = ~np.isnan(values)
             weights = None if data.frequencies is None else data.frequencies[is_known]
             found.append(PiecewiseCurve.of(values[is_known], weights, self.pieces, rng))
