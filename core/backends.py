@@ -15,6 +15,7 @@ _MODULES_OF_EXTRA = {
     "dask": ("distributed",),
     "tune": ("botorch",),
     "bench": ("stepmix",),
+    "pybnesian": ("pybnesian",),
 }
 
 

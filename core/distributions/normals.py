@@ -127,7 +127,7 @@ class Normals:
                 residuals = np.nan_to_num(numbers.T[rows] - self.means[:, None], copy=False)
                 if count:
                     unknown = patterns[which][None]
-                    pulls = np.take_along_axis(residuals @ self._precisions, unknown, axis=2)
+                    pulls = np.take_along_axis(residuals @ self.precisions, unknown, axis=2)
                     shifts = -np.einsum("krij,krj->kri", covariances[:, which], pulls)
                     np.put_along_axis(residuals, unknown, shifts, axis=2)
                 whitened = residuals @ self.whiteners.mT
@@ -137,12 +137,13 @@ class Normals:
                 yield Completion(rows, log_densities, expected, patterns, which, covariances)
 
     @cached_property
-    def _precisions(self) -> Floats:
+    def precisions(self) -> Floats:
+        """The inverse of each covariance, where the whiteners are matrices."""
         return self.whiteners.mT @ self.whiteners
 
     def _given_the_rest(self, patterns: Ints) -> tuple[Floats, Floats]:
         """The covariance of each pattern's columns given all the others, and its log peak."""
-        precisions = self._precisions[:, patterns[:, :, None], patterns[:, None, :]]
+        precisions = self.precisions[:, patterns[:, :, None], patterns[:, None, :]]
         scales = np.sqrt(np.einsum("kpii->kpi", precisions))
         outer = scales[..., :, None] * scales[..., None, :]
         precisions /= outer

@@ -1,6 +1,7 @@
 """Learners of densities over real columns, with categorical ones beside them.
 
 kernels     Scores and sums of many rows under several normals.
+blanks      The same for rows that lack some numbers.
 rows        The training rows, and what is doubtful about their columns.
 mixture     Gaussian mixtures, on the shared EM loop.
 networks    Conditional linear Gaussian networks on the shared searches, and naive Bayes.

@@ -1,8 +1,8 @@
 """The two passes over the rows that EM for normals needs: scoring them, and summing them.
 
-Rows are complete, and are given as `numbers` of shape (d, rows). `weights` have shape (rows, k).
-With full covariances, both passes are matrix products over blocks of rows that stay in the cache,
-and both skip the half of the work that symmetry makes redundant.
+Rows are given as `numbers` of shape (d, rows), and `weights` have shape (rows, k). Independent
+columns skip a NaN, while full covariances need complete rows. For those, both passes are matrix
+products over blocks of rows that stay in the cache, and skip the half that symmetry repeats.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,8 @@ from math import sqrt
 import numpy as np
 
 from samefold.data.schema import Floats
-from samefold.distributions.normals import Normals
+from samefold.distributions.normals import LOG_TWO_PI, Normals
+from samefold.native.kernels.elementary import log
 from samefold.native.kernels.intrinsics import TILE_LANES, TILE_LINES, multiply_tile
 from samefold.native.kernels.jit import int64, vector_kernel
 from samefold.parallel import over_ranges, thread_map
@@ -110,6 +111,8 @@ def _score_diagonal(
     """For the rows from `start` to `stop`, with `distances` as scratch of shape (block,):
 
     out[r, j] = peaks[j] - sum over c of ((numbers[c, r] - means[j, c]) scales[j, c])^2 / 2
+
+    A NaN instead takes its column's own peak out of peaks[j].
     """
     for first in range(start, stop, _BLOCK):
         size = min(_BLOCK, stop - first)
@@ -119,9 +122,10 @@ def _score_diagonal(
             for column in range(len(numbers)):
                 values = numbers[column, first : first + size]
                 mean, scale = means[component, column], scales[component, column]
+                if_unknown = 2 * log(scale) - LOG_TWO_PI
                 for row in range(size):
                     whitened = (values[row] - mean) * scale
-                    distances[row] += whitened * whitened
+                    distances[row] += if_unknown if np.isnan(whitened) else whitened * whitened
             for row in range(size):
                 out[first + row, component] = peaks[component] - distances[row] / 2
 
@@ -196,9 +200,9 @@ def _add_powers(
                 values, centre = numbers[column, first : first + size], centres[component, column]
                 total, square = 0.0, 0.0
                 for row in range(size):
-                    weighted = by_component[row] * (values[row] - centre)
-                    total += weighted
-                    square += weighted * (values[row] - centre)
+                    residual = 0.0 if np.isnan(values[row]) else values[row] - centre
+                    total += by_component[row] * residual
+                    square += by_component[row] * residual * residual
                 sums[component, column] += total
                 squares[component, column] += square
 

@@ -14,7 +14,7 @@ from samefold.distributions.normals import Normals
 from samefold.errors import require_cells
 from samefold.models.strategies import LadderSearch, Strategy
 from samefold.native.base import tiny_table
-from samefold.native.gaussian import kernels
+from samefold.native.gaussian import blanks, kernels
 from samefold.native.gaussian.rows import MixedRows
 from samefold.native.mixtures.base import EmMixture, Rows
 from samefold.native.mixtures.classes import Classes
@@ -101,7 +101,9 @@ class GaussianMixture(EmMixture[FittedGaussianMixture, Gaussians]):
     def prepare(self, schema: Schema) -> None:
         """Load the kernels by fitting and scoring a tiny table."""
         tiny = tiny_table(with_numbers=True)
-        GaussianMixture(k=2, restarts=1, stop_after=1).fit(tiny).log_prob(tiny)
+        fitted = GaussianMixture(k=2, restarts=1, stop_after=1).fit(tiny)
+        if any(schema[name].missing_code >= 0 for name in schema.real_names):
+            fitted.log_evidence(tiny.select(tiny.schema.real_names[:1]))
 
     def _proposals(self, data: Dataset) -> Strategy:
         start: dict[str, Any] = {"k": 1}
@@ -131,7 +133,7 @@ class GaussianMixture(EmMixture[FittedGaussianMixture, Gaussians]):
     def _step_work(self, rows: Rows, k: int) -> float:
         columns, partial = rows.train.partial.shape
         per_row = 30 + 2 * rows.train.width + columns**2 / 8 * (self.covariance != "diagonal")
-        return float(1e6 + k * (len(rows.train.counts) * per_row + 100 * partial * columns))
+        return float(1e6 + k * (len(rows.train.counts) * per_row + partial * (100 + columns**2)))
 
     def _family(self, rows: Rows) -> "GaussianFamily":
         return GaussianFamily(
@@ -184,8 +186,8 @@ def _scores(normals: Normals, numbers: Floats, partial: np.ndarray) -> Floats:
     if not len(numbers):
         return np.zeros((numbers.shape[1], len(normals.means)))
     scores = kernels.log_densities(normals, numbers)
-    if len(partial):
-        scores[partial] = normals.log_densities(numbers[:, partial])
+    if len(partial) and not normals.is_diagonal:
+        scores[partial] = blanks.log_densities(normals, numbers[:, partial])
     return scores
 
 
@@ -229,18 +231,13 @@ class GaussianFamily:
     def _diagonal(self, soft_counts: Floats, sizes: Floats) -> tuple[Floats, Floats]:
         """Each column's mean and variance come from the rows that have it."""
         rows, (overall, spreads) = self._rows, self._rows.margins
-        of_complete, of_partial = np.split(soft_counts, [rows.complete.shape[1]])
-        is_unknown = np.isnan(rows.partial.T)
-        known = np.maximum(sizes[:, None] - of_partial.T @ is_unknown, 1e-12)
+        unknown = soft_counts[rows.complete.shape[1] :].T @ np.isnan(rows.partial.T)
+        known = np.maximum(sizes[:, None] - unknown, 1e-9)
 
         # The second pass is centred on the means of the first, so that no digits cancel.
         means = np.tile(overall, (len(sizes), 1))
         for _ in range(2):
-            sums, squares = kernels.power_sums(rows.complete, of_complete, means)
-            for component, weights in enumerate(of_partial.T if len(of_partial) else ()):
-                residuals = np.where(is_unknown, 0, rows.partial.T - means[component])
-                sums[component] += weights @ residuals
-                squares[component] += weights @ residuals**2
+            sums, squares = kernels.power_sums(rows.numbers, soft_counts, means)
             means += sums / known
             scatters = squares - sums**2 / known
             if (scatters > 1e-4 * squares).all():
@@ -268,35 +265,21 @@ class GaussianFamily:
 
     def _means_and_scatters(self, soft_counts: Floats, sizes: Floats) -> tuple[Floats, Floats]:
         """Each component's mean, and the expected sum of (x - mean)(x - mean)' over its rows."""
-        rows, (overall, spreads) = self._rows, self._rows.margins
-        of_complete, of_partial = np.split(soft_counts, [rows.complete.shape[1]])
-        centres = np.tile(overall, (len(sizes), 1))
-        complete_sizes = np.maximum(column_sums(of_complete), 1e-9) if len(of_partial) else sizes
-        centres += (
-            kernels.power_sums(rows.complete, of_complete, centres)[0] / complete_sizes[:, None]
-        )
-        scatters = kernels.scatters(rows.complete, of_complete, centres, complete_sizes)
+        rows, (overall, _) = self._rows, self._rows.margins
+        of_complete, of_partial = soft_counts[: rows.complete.shape[1]], soft_counts[self._partial]
+        means = np.tile(overall, (len(sizes), 1))
         if not len(of_partial):
-            return centres, scatters
+            means += kernels.power_sums(rows.complete, of_complete, means)[0] / sizes[:, None]
+            return means, kernels.scatters(rows.complete, of_complete, means, sizes)
 
-        latest = self._latest or Normals.of(centres, np.tile(np.diag(spreads), (len(sizes), 1, 1)))
-        sums = np.zeros_like(centres)
-        for part in latest.completions(rows.partial):
-            weights, residuals = of_partial[part.rows].T, part.expected - centres[:, None]
-            weighted = weights[:, :, None] * residuals
-            sums += weighted.sum(axis=1)
-            scatters += weighted.mT @ residuals
-            # An unknown number also varies about its expectation.
-            places = part.patterns[:, :, None] * len(overall) + part.patterns[:, None, :]
-            for scatter, by_row, covariances in zip(
-                scatters, weights, part.covariances, strict=True
-            ):
-                terms = np.bincount(part.which, by_row)[:, None, None] * covariances
-                scatter += np.bincount(places.ravel(), terms.ravel(), scatter.size).reshape(
-                    scatter.shape
-                )
+        if (latest := self._latest) is None:
+            means, variances = self._diagonal(soft_counts, sizes)
+            latest = Normals.of(means, variances[:, :, None] * np.eye(len(overall)))
+        sums, scatters = blanks.expected_sums(latest, rows.partial, of_partial)
+        sums += kernels.power_sums(rows.complete, of_complete, latest.means)[0]
+        scatters += kernels.scatters(rows.complete, of_complete, latest.means, sizes)
         shifts = sums / sizes[:, None]
-        return centres + shifts, scatters - sums[:, :, None] * shifts[:, None, :]
+        return latest.means + shifts, scatters - sums[:, :, None] * shifts[:, None, :]
 
 
 def _floored(covariances: Floats, floors: Floats) -> Floats:
@@ -347,6 +330,5 @@ def _clusters(rows: MixedRows, k: int, rng: np.random.Generator) -> np.ndarray:
         members = np.eye(k)[distances(centres).argmin(axis=1)] * counts[:, None]
         sizes = np.maximum(members.sum(axis=0), 1e-300)
         centres += kernels.power_sums(sample, members, centres)[0] / sizes[:, None]
-    partial = np.arange(rows.complete.shape[1], len(rows.counts))
-    clusters: np.ndarray = _scores(around(centres), rows.numbers, partial).argmax(axis=1)
+    clusters: np.ndarray = kernels.log_densities(around(centres), rows.numbers).argmax(axis=1)
     return clusters

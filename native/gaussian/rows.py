@@ -22,7 +22,9 @@ _ROWS_EXAMINED = 4096
 
 @dataclass(frozen=True, eq=False)
 class MixedRows:
-    """The distinct rows of a table with real columns. Those with no unknown number come first.
+    """The distinct rows of a table with real columns.
+
+    Those with no unknown number come first, and the rest are grouped by the numbers that they lack.
 
     Attributes:
         schema: The table's columns.
@@ -106,7 +108,11 @@ def _distinct(cells: Cells) -> tuple[Ints, Ints]:
     which, seen = pd.factorize(keys)
     first = np.empty(len(seen), dtype=np.int64)
     first[which] = np.arange(len(which))
-    order = np.argsort(np.isnan(cells.numbers).sum(axis=0)[first], kind="stable")
+    is_unknown = np.isnan(cells.numbers)
+    if not is_unknown.any():
+        return first, which
+    patterns = distinct_rows(is_unknown.astype(np.int16)).which
+    order = np.lexsort((patterns[first], is_unknown.sum(axis=0)[first]))
     return first[order], np.argsort(order)[which]
 
 
