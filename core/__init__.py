@@ -1,4 +1,4 @@
-"""Compare probabilistic models of discrete data on identical folds.
+"""Compare probabilistic models on identical folds.
 
 The public names are listed in `__init__.pyi` and load on first use, so that importing the
 package costs almost nothing.
