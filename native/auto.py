@@ -27,12 +27,15 @@ from samefold.native.stacking import Member, Stacked, Stacker
 from samefold.protocol import Fitted, Model, warnings_of
 from samefold.settings import PositiveFloat
 
-_NEURAL_ORDERS, _LOGISTIC_ORDERS, _TREE_RESTARTS, _AVERAGED_MIXTURES = 16, 4, 8, 8
+_NEURAL_ORDERS, _LOGISTIC_ORDERS, _TREE_RESTARTS, _AVERAGED_MIXTURES = 16, 4, 8, 24
 """How many of each are fitted at `effort=1`. More average out more variance, and take longer.
 
 These and the members' other fixed settings are rules of thumb, not tuned by any recorded
 measurement. docs/density.md has the results that they give.
 """
+
+_TRIAL_SHARE = 4
+"""An average that is fitted only to learn its weight has one in this many of its mixtures."""
 
 _Add = Callable[[Model, int], Member | None]
 """Fits a model under a seed and makes it a member, unless it is past its size limit."""
@@ -107,7 +110,7 @@ class Auto(Stacker):
             return members[-1]
 
         if train.schema.real_names:
-            self._add_gaussians(add, train, seed)
+            self._add_gaussians(add, train, seed, is_final=is_final)
         add(Independent(), seed)
         if _needs_tables(train.schema):
             self._add_tables(add, train, seed)
@@ -132,7 +135,7 @@ class Auto(Stacker):
                 if not add(larger, seed + restart):
                     break
 
-    def _add_gaussians(self, add: _Add, train: Dataset, seed: int) -> None:
+    def _add_gaussians(self, add: _Add, train: Dataset, seed: int, *, is_final: bool) -> None:
         """Mixtures and networks of the numbers, as they are and transformed."""
         if not self.tractable:
             add(network := GaussianNetwork(search="tabu"), seed)
@@ -140,7 +143,7 @@ class Auto(Stacker):
         plain = add(GaussianMixture(restarts=2), seed)
         transformed = add(Transformed(model=GaussianMixture(restarts=2), pieces=USUAL_PIECES), seed)
         if plain and transformed:
-            fits = self._scaled(_AVERAGED_MIXTURES)
+            fits = self._scaled(_AVERAGED_MIXTURES // (1 if is_final else _TRIAL_SHARE))
             for number, model in enumerate(averages(train, plain.fitted, transformed.fitted, fits)):
                 add(model, seed + number)
 
@@ -199,4 +202,8 @@ class _TunedMember(Member):
     def refitted(self, data: Dataset) -> Self:
         if isinstance(self.model, Selector):
             return replace(self, fitted=self.model.refit(self.fitted, data, self.seed))
+        if isinstance(self.model, Averaged):
+            return replace(
+                self, model=replace(self.model, fits=self.model.fits * _TRIAL_SHARE)
+            ).fitted_to(data)
         return self.fitted_to(data)

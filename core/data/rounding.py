@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from samefold.data.schema import Floats, Ints
+from samefold.errors import UnsupportedError
 
 # These are rules of thumb, not tuned by any recorded measurement.
 _WIDEST_SHARE = 0.01
@@ -17,6 +18,9 @@ _LEAST_SHARE = 1e-6
 """The least deviation of numbers that were not rounded, as a share of their spread."""
 _FEWEST_NEIGHBOURS = 3
 """With fewer pairs of adjacent values that both repeat, the step is the least gap."""
+
+_WIDEST_RANGE = 1e120
+"""Up to this size, and down to its inverse, sums of squares neither overflow nor vanish."""
 
 _QUARTILE_RANGE = 1.349
 """The interquartile range of the standard normal."""
@@ -92,8 +96,16 @@ def least_deviations(numbers: Floats, counts: Ints | None = None) -> Floats:
     That is half the widest cell. Such a normal still sums to within 1.5% of one over a grid of
     that step, so it gains nothing from the rounding.
     """
-    roundings = (Rounding.of(values, counts) for values in numbers)
-    return np.array([max(one.widest / 2, _LEAST_SHARE * one.spread) for one in roundings])
+    floors = []
+    for values in numbers:
+        rounding = Rounding.of(values, counts)
+        largest = np.abs(rounding.values[[0, -1]]).max() if len(rounding.values) else 0
+        if largest > _WIDEST_RANGE or rounding.spread < 1 / _WIDEST_RANGE:
+            raise UnsupportedError(
+                f"A real column reaches {largest:g}, so its variance is no float. Rescale it."
+            )
+        floors.append(max(rounding.widest / 2, _LEAST_SHARE * rounding.spread))
+    return np.array(floors)
 
 
 def _step(values: Floats, counts: Ints) -> float:

@@ -286,7 +286,9 @@ class DensityDistribution(Distribution):
         levels = _quantile_levels(level)
         forecast = self._number_forecast(cells, position)
         means, variances = forecast.moments()
-        quantiles = {name: quantile(forecast, share) for name, share in levels.items()}
+        quantiles = {
+            name: quantile(forecast, share, means, variances) for name, share in levels.items()
+        }
         return pd.DataFrame({"mean": means, "sd": np.sqrt(variances), **quantiles})
 
     def _code_probabilities(self, cells: Cells, targets: Sequence[int]) -> Floats:

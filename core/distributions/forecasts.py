@@ -8,10 +8,10 @@ import numpy as np
 
 from samefold.data.schema import Floats, Ints
 
-# Enough to narrow any bracket to the precision of a float.
-_BISECTIONS = 60
-# Exact for polynomials up to degree 127, and close for a curve with small kinks.
-_HERMITE_NODES = 64
+# A quantile's search ends when every row is this close on the normal's scale, in ten steps or so.
+_PROBIT_TOLERANCE, _MOST_STEPS = 1e-9, 100
+# Exact for polynomials up to degree 63, and close for a curve with small kinks.
+_HERMITE_NODES = 32
 
 
 class Forecast(Protocol):
@@ -37,16 +37,30 @@ class Curve(Protocol):
         """Back to the column's own units."""
 
 
-def quantile(forecast: Forecast, level: float) -> Floats:
-    """Each row's quantile, by bisection within the bounds that Chebyshev's inequality gives."""
-    means, variances = forecast.moments()
+def quantile(forecast: Forecast, level: float, means: Floats, variances: Floats) -> Floats:
+    """Each row's quantile, given the forecast's moments, which bound it by Chebyshev's inequality.
+
+    The search is by false position with the Illinois rule. It runs on the probit of the cdf, which
+    is nearly a straight line.
+    """
+    from scipy.special import ndtri
+
+    def miss(values: Floats) -> Floats:
+        probits: Floats = ndtri(forecast.cdf(values).clip(1e-16, 1 - 1e-16)) - ndtri(level)
+        return probits
+
     reach = np.sqrt(variances / min(level, 1 - level))
-    low, high = means - reach, means + reach
-    for _ in range(_BISECTIONS):
-        middle = (low + high) / 2
-        is_below = forecast.cdf(middle) < level
-        low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
-    return high
+    far, near = means - reach, means + reach
+    far_miss, near_miss = miss(far), miss(near)
+    for _ in range(_MOST_STEPS):
+        if (is_done := (np.abs(near_miss) < _PROBIT_TOLERANCE) | (far == near)).all():
+            break
+        step = (far - near) * near_miss / np.where(is_done, np.inf, near_miss - far_miss)
+        new_miss = miss(near + step)
+        has_crossed = new_miss * near_miss < 0
+        far, far_miss = np.where(has_crossed, (near, near_miss), (far, far_miss / 2))
+        near, near_miss = near + step, new_miss
+    return near
 
 
 @dataclass(frozen=True)

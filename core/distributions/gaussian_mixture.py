@@ -22,6 +22,8 @@ from samefold.settings import Covariance
 _SHOWN_COMPONENTS = 12
 # A rule of thumb that bounds memory. It changes no result.
 _SCORES_PER_BLOCK = 2**21
+_NEGLIGIBLE_WEIGHT = 1e-12
+"""A forecast leaves out components with less, which are most of a large mixture's."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -164,6 +166,6 @@ class FittedGaussianMixture(DensityDistribution):
 
     def _forecast(self, cells: Cells, position: int) -> NormalMixtures:
         means, deviations = self._normals.conditionals(cells.numbers, self._real_index(position))
-        owners = np.arange(cells.size).repeat(len(self.weights))
         weights = self._responsibilities(cells)
-        return NormalMixtures(owners, weights.ravel(), means.ravel(), deviations.ravel())
+        kept = np.nonzero(weights > _NEGLIGIBLE_WEIGHT)
+        return NormalMixtures(kept[0], weights[kept], means[kept], deviations[kept])

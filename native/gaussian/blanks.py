@@ -4,14 +4,14 @@ It computes what `Normals.completions` does, a row at a time. Rows that lack the
 should be adjacent, since they then share one factorisation.
 """
 
-from math import log, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from samefold.data.schema import Floats, Ints
 from samefold.distributions.normals import LOG_TWO_PI, Normals
-from samefold.native.kernels.jit import inline, vector_kernel
+from samefold.native.gaussian.cholesky import dot, factorise, invert
+from samefold.native.kernels.jit import vector_kernel
 from samefold.parallel import over_ranges
 
 # A rule of thumb: a row with less weight than this adds nothing that a float would keep.
@@ -101,19 +101,23 @@ def _visit_rows(
                     found += 1
             if is_new or found != count:
                 count = found
-                log_volume = _factorise(precision, unknown, count, root) + count * LOG_TWO_PI / 2
+                for place in range(count):
+                    for other in range(place + 1):
+                        root[place, other] = precision[unknown[place], unknown[other]]
+                factorise(root, count)
+                log_volume = invert(root, count) + count * LOG_TWO_PI / 2
 
             for place in range(count):
-                pulls[place] = _dot(precision[unknown[place]], residuals, len(residuals))
+                pulls[place] = dot(precision[unknown[place]], residuals, len(residuals))
             for place in range(count):
-                whitened = _dot(root[place], pulls, place + 1)
+                whitened = dot(root[place], pulls, place + 1)
                 for other in range(place + 1):
                     residuals[unknown[other]] -= root[place, other] * whitened
 
             if not len(sums):
                 distance = 0.0
                 for column in range(len(residuals)):
-                    distance += _dot(whiteners[component, column], residuals, column + 1) ** 2
+                    distance += dot(whiteners[component, column], residuals, column + 1) ** 2
                 by_row[row, component] = peaks[component] - distance / 2 + log_volume
                 continue
             for column in range(len(residuals)):
@@ -126,32 +130,3 @@ def _visit_rows(
                     weighted, line = weight * root[place, one], scatters[component, unknown[one]]
                     for other in range(place + 1):
                         line[unknown[other]] += weighted * root[place, other]
-
-
-@inline
-def _factorise(precision: Floats, unknown: Ints, count: int, root: Floats) -> float:
-    """Fill `root` with R, the inverse of the Cholesky factor of P_uu, and return ln det R."""
-    log_determinant = 0.0
-    for line in range(count):
-        for column in range(line + 1):
-            rest = precision[unknown[line], unknown[column]] - _dot(
-                root[line], root[column], column
-            )
-            root[line, column] = rest * root[column, column] if column < line else 1 / sqrt(rest)
-        log_determinant += log(root[line, line])
-    # The diagonal is already inverted. Each line is inverted in place, from the left.
-    for line in range(count):
-        for column in range(line):
-            total = 0.0
-            for middle in range(column, line):
-                total += root[line, middle] * root[middle, column]
-            root[line, column] = -total * root[line, line]
-    return log_determinant
-
-
-@inline
-def _dot(left: Floats, right: Floats, size: int) -> float:
-    total = 0.0
-    for index in range(size):
-        total += left[index] * right[index]
-    return total

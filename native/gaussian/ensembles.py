@@ -2,8 +2,8 @@
 
 The design was chosen on validation rows of the UCI white wine, abalone, housing, ionosphere and
 seeds tables. There an average of oversized mixtures beat the best single one on all but the
-smallest, and the best number of pieces ran from none to 40. An average of eight autoregressive
-networks (RNADE) added 0.03 nats to the stack on white wine and 0.05 on housing, so there is none.
+smallest, and the best number of pieces ran from none to 40. Unrefined starts gave better
+averages than k-means, and 24 fits gave about 0.1 nats or more over 8.
 """
 
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ _OVERSIZES = 1.5, 4.0
 """Multiples of the best single `k`. Averaging removes variance, so it can afford more."""
 
 # Rules of thumb. A member of an average need not converge, nor have components of a few rows.
-_TOLERANCE, _FEWEST_ROWS_PER_COMPONENT, _MOST_COMPONENTS = 1e-3, 8, 128
+_TOLERANCE, _FEWEST_ROWS_PER_COMPONENT, _MOST_COMPONENTS = 5e-3, 8, 128
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +61,7 @@ def averages(train: Dataset, plain: Fitted, transformed: Fitted, fits: int) -> I
     def enlarged(fitted: Fitted) -> list[GaussianMixture]:
         selection = selection_of(fitted)
         assert selection is not None
-        chosen = GaussianMixture(**selection.chosen, restarts=1, tol=_TOLERANCE)
+        chosen = GaussianMixture(**selection.chosen, restarts=1, tol=_TOLERANCE, start="seeds")
         sizes = {max(1, min(round(selection.chosen["k"] * factor), most)) for factor in _OVERSIZES}
         return [replace(chosen, k=k).within_budget(train) for k in sorted(sizes)]
 

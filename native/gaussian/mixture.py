@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from samefold.errors import require_cells
 from samefold.models.strategies import LadderSearch, Strategy
 from samefold.native.base import tiny_table
 from samefold.native.gaussian import blanks, kernels
+from samefold.native.gaussian.cholesky import normals_above
 from samefold.native.gaussian.rows import MixedRows
 from samefold.native.mixtures.base import EmMixture, Rows
 from samefold.native.mixtures.classes import Classes
@@ -71,6 +72,8 @@ class GaussianMixture(EmMixture[FittedGaussianMixture, Gaussians]):
             `k` is chosen: then this is too.
         shrinkage: Pseudo-rows that pull each covariance toward the shared one. None is 0, unless
             `k` is chosen: then this is too.
+        start: k_means, or seeds to group the rows around random ones that lie apart. That is
+            quicker, and makes the starts differ more.
         alpha: Pseudo-count per table cell of a categorical column; 0 gives maximum likelihood.
 
     Example:
@@ -96,6 +99,7 @@ class GaussianMixture(EmMixture[FittedGaussianMixture, Gaussians]):
 
     covariance: Covariance | None = None
     shrinkage: NonNegativeFloat | None = None
+    start: Literal["k_means", "seeds"] = "k_means"
     alpha: Alpha = 1.0
 
     def prepare(self, schema: Schema) -> None:
@@ -147,7 +151,8 @@ class GaussianMixture(EmMixture[FittedGaussianMixture, Gaussians]):
         if train.classes is not None and rng.random() * len(categorical) < in_classes:
             return Classes(categorical, train.classes, 1.0).random_soft_counts(k, rng)
         soft_counts = np.zeros((len(train.counts), k))
-        soft_counts[np.arange(len(soft_counts)), _clusters(train, k, rng)] = train.counts
+        clusters = _clusters(train, k, rng, is_refined=self.start == "k_means")
+        soft_counts[np.arange(len(clusters)), clusters] = train.counts
         return soft_counts
 
     def _fit_packed(self, rows: Rows, seed: int) -> FittedGaussianMixture:
@@ -204,15 +209,16 @@ class GaussianFamily:
         categorical = categorical_part(rows.schema)
         self._classes = rows.classes and Classes(categorical, rows.classes, alpha)
         self._partial = np.arange(rows.complete.shape[1], len(rows.counts))
+        self._size = float(rows.counts.sum())
         self._latest: Normals | None = None
 
     def maximise(self, soft_counts: Floats) -> Gaussians:
         sizes = np.maximum(column_sums(soft_counts), 1e-300)
         if self._covariance == "diagonal":
             means, covariances = self._diagonal(soft_counts, sizes)
+            self._latest = Normals.of(means, covariances)
         else:
-            means, covariances = self._full(soft_counts, sizes)
-        self._latest = Normals.of(means, covariances)
+            self._latest, covariances = _floored(*self._full(soft_counts, sizes), self._rows.floors)
         if self._classes is None:
             profiles: Floats = np.ones((len(self._rows.schema), len(sizes)))
         else:
@@ -235,7 +241,7 @@ class GaussianFamily:
         known = np.maximum(sizes[:, None] - unknown, 1e-9)
 
         # The second pass is centred on the means of the first, so that no digits cancel.
-        means = np.tile(overall, (len(sizes), 1))
+        means = overall[None].repeat(len(sizes), axis=0)
         for _ in range(2):
             sums, squares = kernels.power_sums(rows.numbers, soft_counts, means)
             means += sums / known
@@ -249,16 +255,16 @@ class GaussianFamily:
 
     def _full(self, soft_counts: Floats, sizes: Floats) -> tuple[Floats, Floats]:
         means, scatters = self._means_and_scatters(soft_counts, sizes)
-        columns, total = means.shape[1], scatters.sum(axis=0)
+        columns, pooled = means.shape[1], scatters.sum(axis=0) / self._size
         # The shared covariance in turn borrows from its own diagonal.
-        borrowed = self._borrowed_rows(size := sizes.sum(), columns + 1)
-        pooled = (total + borrowed * np.diag(np.diagonal(total)) / size) / (size + borrowed)
+        if borrowed := self._borrowed_rows(self._size, columns + 1):
+            share = borrowed / (self._size + borrowed)
+            pooled = (1 - share) * pooled + share * np.diag(pooled.diagonal())
         if self._covariance == "tied":
-            return means, _floored(pooled[None], self._rows.floors).repeat(len(sizes), axis=0)
+            return means, pooled[None].repeat(len(sizes), axis=0)
         sizes = sizes[:, None, None]
         borrowed = self._borrowed_rows(sizes, columns + 1)
-        covariances = (scatters + borrowed * pooled) / (sizes + borrowed)
-        return means, _floored(covariances, self._rows.floors)
+        return means, (scatters + borrowed * pooled) / (sizes + borrowed)
 
     def _borrowed_rows(self, sizes: Any, coefficients: int) -> Any:
         return np.maximum(self._shrinkage, _ROWS_PER_COEFFICIENT * coefficients - sizes)
@@ -266,8 +272,9 @@ class GaussianFamily:
     def _means_and_scatters(self, soft_counts: Floats, sizes: Floats) -> tuple[Floats, Floats]:
         """Each component's mean, and the expected sum of (x - mean)(x - mean)' over its rows."""
         rows, (overall, _) = self._rows, self._rows.margins
-        of_complete, of_partial = soft_counts[: rows.complete.shape[1]], soft_counts[self._partial]
-        means = np.tile(overall, (len(sizes), 1))
+        complete = rows.complete.shape[1]
+        of_complete, of_partial = soft_counts[:complete], soft_counts[complete:]
+        means = overall[None].repeat(len(sizes), axis=0)
         if not len(of_partial):
             means += kernels.power_sums(rows.complete, of_complete, means)[0] / sizes[:, None]
             return means, kernels.scatters(rows.complete, of_complete, means, sizes)
@@ -282,25 +289,25 @@ class GaussianFamily:
         return latest.means + shifts, scatters - sums[:, :, None] * shifts[:, None, :]
 
 
-def _floored(covariances: Floats, floors: Floats) -> Floats:
-    """The likeliest covariances that have no eigenvalue under 1, in units of the floors."""
-    deviations = np.sqrt(np.einsum("kii->ki", covariances).clip(min=0))
+def _floored(means: Floats, covariances: Floats, floors: Floats) -> tuple[Normals, Floats]:
+    """The likeliest normals and covariances with no eigenvalue under 1, in units of the floors."""
+    deviations = np.sqrt(np.abs(covariances.diagonal(axis1=1, axis2=2)))
     units = np.maximum(floors, _LEAST_SHARE_OF_DEVIATION * deviations)
+    if (normals := normals_above(means, covariances, units)) is not None:
+        return normals, covariances
     outer = units[:, :, None] * units[:, None, :]
-    scaled = covariances / outer
-    try:
-        np.linalg.cholesky(scaled - np.eye(len(floors)))
-    except np.linalg.LinAlgError:
-        values, vectors = np.linalg.eigh(scaled)
-        lifts = np.maximum(1 - values, 0)[:, None, :]
-        return covariances + (vectors * lifts) @ vectors.mT * outer
-    return covariances
+    values, vectors = np.linalg.eigh(covariances / outer)
+    covariances = covariances + (vectors * np.maximum(1 - values, 0)[:, None]) @ vectors.mT * outer
+    normals = normals_above(means, covariances, units / 2)
+    assert normals is not None
+    return normals, covariances
 
 
-def _clusters(rows: MixedRows, k: int, rng: np.random.Generator) -> np.ndarray:
-    """Each row's cluster after a few steps of k-means on a standardised sample.
+def _clusters(rows: MixedRows, k: int, rng: np.random.Generator, *, is_refined: bool) -> np.ndarray:
+    """Each row's nearest of k centres, in standard deviations.
 
-    The first centres are spread by greedy k-means++ (Arthur and Vassilvitskii, 2007).
+    They are rows of a sample, spread by k-means++ (Arthur and Vassilvitskii, 2007). If
+    `is_refined`, each is the best of a few, and they then take some steps of k-means.
     """
     if not len(rows.numbers):
         return rng.integers(k, size=len(rows.counts))
@@ -321,12 +328,12 @@ def _clusters(rows: MixedRows, k: int, rng: np.random.Generator) -> np.ndarray:
     centres, nearest = np.empty((k, len(means))), np.full(len(counts), 1e300)
     for index in range(k):
         chances = counts * (nearest / nearest.max())
-        size = _SEED_CANDIDATES if index else 1
+        size = _SEED_CANDIDATES if index and is_refined else 1
         candidates = sample.T[rng.choice(len(counts), size, p=chances / chances.sum())]
         closer = np.minimum(distances(candidates), nearest[:, None])
         best = (counts[:, None] * closer).sum(axis=0).argmin()
         centres[index], nearest = candidates[best], closer[:, best]
-    for _ in range(_K_MEANS_STEPS):
+    for _ in range(_K_MEANS_STEPS * is_refined):
         members = np.eye(k)[distances(centres).argmin(axis=1)] * counts[:, None]
         sizes = np.maximum(members.sum(axis=0), 1e-300)
         centres += kernels.power_sums(sample, members, centres)[0] / sizes[:, None]

@@ -191,6 +191,9 @@ def test_awkward_columns_get_a_fit_or_a_message(name):
     frame, model = clusters(200)[0], sf.model(f"native.{name}")
     with pytest.raises(sf.UnsupportedError, match="'x0' is infinite in 1 of"):
         model.fit(frame.assign(x0=frame["x0"].mask(frame.index == 3, np.inf)))
+    for scale in 1e200, 1e-200:
+        with pytest.raises(sf.UnsupportedError, match="Rescale"):
+            model.fit(frame * scale)
     for awkward in frame["x0"] - 2 * frame["x1"], 3.5:
         data = sf.Dataset.from_frame(frame.assign(z=awkward), bins={"z": "real"})
         fitted = model.fit(data)

@@ -1,0 +1,40 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import samefold as sf
+
+
+@pytest.fixture
+def frame():
+    x, noise = np.random.default_rng(0).normal(size=(2, 1500))
+    return pd.DataFrame({"x": x, "y": x + noise / 5, "sign": x > 0})
+
+
+def test_held_out_rows_choose_the_number_of_bins(frame):
+    assert sf.model("native.chow_liu:bins=2|12|300").fit(frame).selection.chosen == {"bins": 12}
+    result = sf.compare(
+        frame, ["native.chow_liu", "native.chow_liu:bins=5", "native.chow_liu:bins=12"]
+    )
+    scores = result.table["log_likelihood"]
+    assert scores["native.chow_liu:bins=5"] == pytest.approx(scores["native.chow_liu"], abs=0.05)
+    assert scores["native.chow_liu:bins=12"] > scores["native.chow_liu"] + 0.2
+
+
+def test_a_classifier_with_bins_takes_the_runs_target(frame):
+    result = sf.compare(
+        frame[["sign", "x", "y"]], "native.naive_bayes:bins=2", target="sign", folds=2
+    )
+    assert result.table["accuracy"].iloc[0] > 0.9
+
+
+def test_bins_are_for_models_of_bins(frame):
+    with pytest.raises(sf.InputError, match="reads numbers"):
+        sf.model("native.gaussian_mixture", bins=4)
+    with pytest.raises(sf.InputError, match="bins=0"):
+        sf.model("native.chow_liu", bins=0)
+    labels = frame[["sign"]]
+    with_bins, plain = sf.model("native.chow_liu", bins=9), sf.native.ChowLiu()
+    assert np.array_equal(
+        with_bins.fit(labels).log_prob(labels), plain.fit(labels).log_prob(labels)
+    )
