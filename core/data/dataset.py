@@ -296,10 +296,14 @@ class Dataset(Observations):
         return pd.DataFrame(columns).set_axis(self.index)
 
     def fingerprint(self) -> str:
-        """A SHA-256 of the schema, every cell, and any counts and weights."""
+        """A SHA-256 of the schema, every cell and real number, and any counts and weights."""
         digest = hashlib.sha256(repr([(v.name, v.states, v.edges) for v in self.schema]).encode())
         digest.update(self.columns.astype("<i2", copy=False).data)
         digest.update(self._frequency_bytes())
+        for name in self.schema.real_names:
+            if (numbers := self.measurements.get(name)) is not None:
+                # NaN has many bit patterns, and adding 0 turns -0.0 into 0.0.
+                digest.update(np.where(np.isnan(numbers), np.nan, numbers + 0.0).astype("<f8").data)
         return digest.hexdigest()
 
 

@@ -1,9 +1,11 @@
 """Finding exact copies of rows that chance cannot explain.
 
 Chance repeats a row in proportion to its probability, while copying takes rare rows as readily as
-common ones. So the evidence is sought among the rarer half of the distinct rows.
+common ones. So the evidence is sought among the rarer half of the distinct rows. Real columns are
+compared by their numbers, since different rows share bins.
 """
 
+from collections.abc import Hashable
 from functools import reduce
 from math import prod
 from typing import NamedTuple
@@ -16,6 +18,7 @@ from samefold.data.dataset import Dataset
 from samefold.data.distinct import distinct_rows
 from samefold.data.schema import Floats, Ints
 from samefold.data.sequences import Sequences
+from samefold.distributions.bridging import WithinBins
 from samefold.errors import UnsupportedError
 
 # These trade copies that are missed against chance repeats that are taken for copies. They are
@@ -28,6 +31,8 @@ _FEWEST_PATTERNS_FOR_A_DIVISOR = 14
 _MOST_MULTIPLE, _MOST_EXPECTED_IF_RARE, _PEAK_ERRORS = 10, 0.5, 2.2
 _MERGED_SHARE = 0.1
 """Rows that leaving out columns may merge, as a share of the repeats. Totals have slips."""
+_GAP_QUANTILE = 0.05
+"""This quantile of the gaps between a column's distinct numbers stands for its rounding."""
 
 
 class Copies(NamedTuple):
@@ -39,7 +44,7 @@ class Copies(NamedTuple):
 
 def unexplained_copies(data: Dataset | Sequences, groups: Ints | None = None) -> Copies | None:
     """The copies among these rows, if there are any. Repeats within one of `groups` are not."""
-    pattern = distinct_rows(data.columns).which if isinstance(data, Dataset) else _patterns(data)
+    pattern = _patterns(data)
     independent = pattern if groups is None else pd.unique(groups * len(data) + pattern) % len(data)
     counts = np.bincount(independent)
     if counts.max() == 1:
@@ -67,7 +72,7 @@ def unexplained_copies(data: Dataset | Sequences, groups: Ints | None = None) ->
 
 def _has_rare_rows(data: Dataset | Sequences, distinct: int) -> bool:
     """No row is rare in a table that holds half of all possible rows."""
-    return isinstance(data, Sequences) or prod(data.schema.cardinalities.tolist()) > 2 * distinct
+    return isinstance(data, Sequences) or prod(_value_counts(data)) > 2 * distinct
 
 
 def _usual_multiple(counts: Ints, expected: Floats) -> int:
@@ -113,7 +118,7 @@ def _chance_of_repeats(expected: Floats) -> tuple[Floats, Ints]:
 def _without_derived_columns(patterns: Dataset, most_merged: int) -> Dataset:
     """Enough columns to tell nearly all these rows apart. Those with most states go first."""
     whole, kept = _row_hashes(patterns), list(patterns.schema.names)
-    for column in np.argsort(-patterns.schema.cardinalities, kind="stable"):
+    for column in np.argsort(-np.array(_value_counts(patterns)), kind="stable"):
         without = whole - _cell_hashes(patterns, column)
         if len(kept) > 1 and len(pd.unique(without)) >= len(patterns) - most_merged:
             whole = without
@@ -143,7 +148,33 @@ def _expected_counts(patterns: Dataset | Sequences, counts: Ints) -> Floats:
         fitted = native.ChowLiu().fit(patterns)
     except UnsupportedError:
         fitted = native.Independent().fit(patterns)
-    return total * np.exp(fitted.log_prob(patterns))
+    scores = fitted.log_prob(patterns)
+    for name in _numbers(patterns):
+        scores = scores + np.log(_chance_within_bin(patterns, name))
+    return total * np.exp(scores)
+
+
+def _chance_within_bin(patterns: Dataset, name: Hashable) -> Floats:
+    """P(each row's number | its bin): its share of the bin's other rows, or else of the width."""
+    values, codes = patterns.measurements[name], patterns.columns[patterns.schema.position(name)]
+    is_number, chances = np.isfinite(values), np.ones(len(values))
+    distinct, which, counts = np.unique(values[is_number], return_inverse=True, return_counts=True)
+    if len(distinct) > 1:
+        by_width = np.exp(WithinBins.of(patterns, name).log_density(values[is_number]))
+        by_width *= np.quantile(np.diff(distinct), _GAP_QUANTILE)
+        by_others = (counts[which] - 1) / np.bincount(codes[is_number])[codes[is_number]]
+        chances[is_number] = np.maximum(by_width, by_others).clip(1e-300, 1)
+    return chances
+
+
+def _numbers(data: Dataset) -> dict[Hashable, Floats]:
+    return {n: values for n, values in data.measurements.items() if n in data.schema.real_names}
+
+
+def _value_counts(data: Dataset) -> list[int]:
+    """How many states each column has, or distinct numbers if it is real."""
+    numbers = _numbers(data)
+    return [len(pd.unique(numbers[v.name]) if v.name in numbers else v.states) for v in data.schema]
 
 
 def _is_isolated(patterns: Dataset | Sequences) -> np.ndarray:
@@ -164,7 +195,10 @@ def _is_repeated(hashes: np.ndarray) -> np.ndarray:
 
 
 def _cell_hashes(data: Dataset, column: int) -> np.ndarray:
-    return pd.util.hash_array(data.columns[column] + np.int64(column << 16))
+    hashes = pd.util.hash_array(data.columns[column] + np.int64(column << 16))
+    if (values := _numbers(data).get(data.schema.names[column])) is None:
+        return hashes
+    return pd.util.hash_array(hashes + pd.factorize(values)[0].astype(np.uint64))
 
 
 def _row_hashes(data: Dataset) -> np.ndarray:
@@ -172,8 +206,15 @@ def _row_hashes(data: Dataset) -> np.ndarray:
     return reduce(np.add, (_cell_hashes(data, column) for column in range(len(data.schema))))
 
 
-def _patterns(data: Sequences) -> Ints:
-    return pd.factorize(_sequence_hashes(data)[0])[0]
+def _patterns(data: Dataset | Sequences) -> Ints:
+    """A code per row that identical rows share."""
+    if isinstance(data, Sequences):
+        return pd.factorize(_sequence_hashes(data)[0])[0]
+    pattern = distinct_rows(data.columns).which
+    for values in _numbers(data).values():
+        if pattern.max() + 1 < len(data):
+            pattern = pd.factorize(pattern * (len(data) + 1) + pd.factorize(values)[0] + 1)[0]
+    return pattern
 
 
 def _sequence_hashes(data: Sequences) -> tuple[np.ndarray, np.ndarray]:

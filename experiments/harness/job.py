@@ -83,11 +83,12 @@ def make_folding(
     missing: MissingCells | None,
     repeats: int,
     seed: int,
+    by_bins: bool = False,
 ) -> Folding:
     """Encode the parts in one sample space, and fix the folds.
 
     `per_row` holds `groups`, `time`, `stratify` and `folds`. `compare` describes those and the
-    other arguments.
+    other arguments. With `by_bins`, rows count as copies even if only their bins are the same.
     """
     time, stratify, folds = per_row["time"], per_row["stratify"], per_row["folds"]
     is_given_split = len(parts) > 1
@@ -101,12 +102,20 @@ def make_folding(
     if time is True or "time" in values:
         times = np.arange(len(rows)) if time is True else labels.time_ranks(values["time"])
         rows = rows.with_attributes(times=times)
-    if is_given_split:
-        if isinstance(rows, Dataset):
-            labels.require_shared_labels(rows, sizes)
-        return given_folding(rows, sizes)
-    strata = _strata(rows, stratify, values)
-    return fold_rows(rows, values.get("folds", folds), repeats, strata, seed)
+    if is_given_split and isinstance(rows, Dataset):
+        labels.require_shared_labels(rows, sizes)
+
+    def fold(rows: Rows) -> Folding:
+        if is_given_split:
+            return given_folding(rows, sizes)
+        strata = _strata(rows, stratify, values)
+        return fold_rows(rows, values.get("folds", folds), repeats, strata, seed)
+
+    # Counted rows are never taken for copies, and no others are divided into pieces.
+    if by_bins and isinstance(rows, Dataset) and rows.counts is None:
+        folding = fold(rows.with_fields(measurements={}))
+        return replace(folding, data=folding.data.with_fields(measurements=rows.measurements))
+    return fold(rows)
 
 
 def make_job(
