@@ -225,6 +225,17 @@ class Normalised(Protocol):
 
 
 @runtime_checkable
+class HasPointMasses(Protocol):
+    """An adapter's density that spreads the probability of some exact values over the resolution.
+
+    Those are no spikes, though they look like them. No other model is taken at its word.
+    """
+
+    def point_masses(self, data: Any) -> Mapping[Hashable, Floats]:
+        """The values of each real column that it scores in that way in these rows."""
+
+
+@runtime_checkable
 class Remarks(Protocol):
     """A fitted model with something that a reader of its scores should know."""
 

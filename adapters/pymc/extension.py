@@ -100,6 +100,20 @@ class Extension:
             total += np.where(np.abs(slopes - 1) < _STEP, 0, np.log(slopes))
         return total
 
+    def point_masses(self, schema: Schema) -> dict[Hashable, Floats]:
+        """The held-out values of each real column that have a probability, and not a density."""
+        names = [name for name in schema.real_names if name in self._roles.continuous]
+        found: dict[Hashable, Floats] = {name: np.empty(0) for name in names}
+        masses = self.built.point_masses() if names else []
+        if any(mass.any() for mass in masses):
+            rows, is_held_out = self.rows_of_elements(), np.arange(len(self._frame)) >= self._first
+            for name in names:
+                places = zip(rows, self._moved_by({name: is_held_out}), masses, strict=True)
+                numbers = np.concatenate([row[cells & mass] for row, cells, mass in places])
+                values = self._frame[name].to_numpy(np.float64)
+                found[name] = np.unique(values[self._first - 1 + numbers])
+        return found
+
     def intervals(self, schema: Schema) -> list[tuple[Floats, Floats]]:
         """The ends of what each element stands for, where a density meets a discrete column.
 

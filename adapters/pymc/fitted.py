@@ -17,6 +17,7 @@ from samefold.posterior.export import SAMPLE_DIMS, ArvizData
 
 if TYPE_CHECKING:
     from samefold.adapters.pymc.built import Build, Built
+    from samefold.adapters.pymc.extension import Extension
     from samefold.adapters.pymc.roles import Roles
     from samefold.adapters.pymc.sampling import Posterior
     from samefold.adapters.pymc.scoring import Scores
@@ -59,6 +60,13 @@ class FittedPymc:
         did not have, are integrated out.
         """
         return self._scores(data).log_prob.copy() if len(as_table(data)) else np.empty(0)
+
+    def point_masses(self, data: Data) -> dict[Hashable, Floats]:
+        """The censored values and hurdles' zeros among these rows, for each real column.
+
+        `log_prob` spreads the probability of each over its column's resolution.
+        """
+        return self._extension(data).point_masses(self.schema)
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
@@ -151,19 +159,23 @@ class FittedPymc:
         r_hat = r_hat if pareto_k is None else np.nan
         return Diagnostics(r_hat, ess, divergences, (), pareto_k=pareto_k, **further)
 
+    def _extension(self, data: Data) -> "Extension":
+        from samefold.adapters.pymc.extension import Extension
+
+        table = as_table(data, self.schema.names)
+        frame = table.to_values(aside=True) if isinstance(table, Dataset) else table
+        if absent := [name for name in self._frame if name not in frame]:
+            raise UnsupportedError(f"The rows lack {listing(absent)}, which the training rows had.")
+        return Extension(self._build, self._roles, self._frame, frame[self._frame.columns])
+
     def _scores(self, data: Data) -> "Scores":
         from samefold.adapters.pymc.compiling import without_c
-        from samefold.adapters.pymc.extension import Extension
         from samefold.adapters.pymc.scoring import Likelihood, mean_likelihoods
 
         # The harness asks for the scores of a Dataset, which cannot change, and then about them.
         if self._last is not None and self._last[0] is data:
             return self._last[1]
-        table = as_table(data, self.schema.names)
-        frame = table.to_values(aside=True) if isinstance(table, Dataset) else table
-        if absent := [name for name in self._frame if name not in frame]:
-            raise UnsupportedError(f"The rows lack {listing(absent)}, which the training rows had.")
-        extension = Extension(self._build, self._roles, self._frame, frame[self._frame.columns])
+        extension = self._extension(data)
         draws = {name: v.reshape(-1, *v.shape[2:]) for name, v in self._posterior.draws.items()}
         with without_c(), threadpool_limits(1):
             scores = mean_likelihoods(

@@ -222,9 +222,14 @@ def compare(
         store = None if folder is None else RunFolder(folder)
         seed_count = store.seeds() if store and seeds is None else seeds
         parts = split_parts(rows, valid, test, refit)
-        folding = make_folding(parts, per_row, counts, weights, missing, repeats, seed)
-        job = make_job(folding, seed, seed_count, target, refit)
-        design, entries = Design.of(job, folding, seed), _entries(job, models, stack, store)
+        # A stored run may have taken rows in the same bins for copies, and must keep its folds.
+        for by_bins in (False, True):
+            folding = make_folding(parts, per_row, counts, weights, missing, repeats, seed, by_bins)
+            job = make_job(folding, seed, seed_count, target, refit)
+            design = Design.of(job, folding, seed)
+            if not (store and design.schema.real_names and store.has_other_folds(design)):
+                break
+        entries = _entries(job, models, stack, store)
         if isinstance(job.data, Sequences) and any(entry.foreign_models for entry in entries):
             job = replace(job, scores_given_length=True)
         return _run(job, design, entries, resources, store, progress, command)
@@ -336,7 +341,7 @@ def _run(
     if store is None:
         outcomes = run_job(job, entries, resources, progress, None, describe)
     else:
-        with store.claimed(design, job.data.fingerprint(), entries, command):
+        with store.claimed(design, job.data, entries, command):
             outcomes = run_job(job, entries, resources, progress, store, describe)
             (whole := load(store.path)).write(store.path)
         if others := len(whole.outcomes) - len(outcomes):
@@ -392,9 +397,12 @@ def _verified(
 ) -> Outcomes:
     """The stored fits that stand, now that one has been fitted again."""
     if fresh.is_ok and have_same_scores(stored[index], fresh):
+        if fresh.forecast_errors is not None:
+            # Fits that were stored without these errors are run again.
+            stored = {at: fit for at, fit in stored.items() if fit.forecast_errors is not None}
         _logger.info(
             "Reusing %d fits of %s, since one that was fitted again gave the same scores.",
-            len(stored) - 1,
+            len(stored.keys() - {index}),
             entry.label,
         )
     else:

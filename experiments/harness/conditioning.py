@@ -3,20 +3,18 @@
 That gives the conditional of a model that has only `log_prob`, and the mass of a conditional one.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from samefold.data.dataset import Dataset
-from samefold.data.encoding import bin_codes
-from samefold.data.schema import UNOBSERVED, Floats
+from samefold.data.schema import Floats
 from samefold.errors import ImpossibleEvidenceError, UnsupportedError
+from samefold.experiments.harness.densities import Density, LogProb, with_numbers
 from samefold.numerics import joint_states, log_sum_exp
-
-LogProb = Callable[[Dataset], Any]
 
 # Rules of thumb. Larger batches make fewer calls and take more memory. The nodes of an integral
 # lie from the first to the second distance from the row's own value, in standard deviations.
@@ -24,12 +22,18 @@ _CELLS_PER_BATCH = 2**22
 _NEAREST_NODE, _FARTHEST_NODE = 1e-4, 50.0
 _NODE_COUNTS = 129, 513, 2049
 _SETTLED_NATS = 0.01
+_MOST_ATOMS = 8
 
 
-def state_scores(log_prob: LogProb, rows: Dataset, names: Sequence[Hashable]) -> Floats:
-    """Each row's score under every joint state of these columns, shape (rows, joint states)."""
+def state_scores(
+    log_prob: LogProb, rows: Dataset, names: Sequence[Hashable], states: np.ndarray | None = None
+) -> Floats:
+    """Each row's score under every joint state of these columns, shape (rows, joint states).
+
+    `states` may list only some of them, as codes of shape (columns, joint states).
+    """
     positions = [rows.schema.position(name) for name in names]
-    states = joint_states(rows.schema.cardinalities[positions])
+    states = joint_states(rows.schema.cardinalities[positions]) if states is None else states
     scores = []
     for _, copies in _repeated(rows, states.shape[1]):
         columns = copies.columns.copy()
@@ -41,38 +45,70 @@ def state_scores(log_prob: LogProb, rows: Dataset, names: Sequence[Hashable]) ->
     return np.concatenate(scores).astype(np.float64).reshape(len(rows), -1)
 
 
-def log_integrals(log_prob: LogProb, rows: Dataset, name: Hashable, train: Dataset) -> Floats:
-    """The log of each row's density, integrated over one real column.
+class Integral(NamedTuple):
+    """Each row's density along one real column.
+
+    Attributes:
+        log_totals: The log of its integral.
+        means: The column's mean under it.
+        below: Its share that lies below the row's own value.
+        above: Its share that lies above.
+        negative: Its share that lies below 0.
+    """
+
+    log_totals: Floats
+    means: Floats
+    below: Floats
+    above: Floats
+    negative: Floats
+
+
+def integrate(density: Density, rows: Dataset, name: Hashable) -> Integral:
+    """Integrate each row's density over one real column, or sum it over a counted one.
 
     The nodes are x + s sinh(u) for evenly spaced u, where x is the row's own value. They are dense
-    near x, where the conditional is expected, however narrow it is. For whole numbers they are
-    rounded, and so take in every number near x.
+    near x, where the conditional is expected, however narrow it is. For counts they are rounded,
+    and so take in every number near x. Any atoms are nodes too, as wide as the resolution.
     """
-    known = train.measurements[name][np.isfinite(train.measurements[name])]
-    step, reach = _NEAREST_NODE * known.std(), np.arcsinh(_FARTHEST_NODE / _NEAREST_NODE)
-    is_whole = not (known % 1).any()
+    rounding, atoms = density.roundings[name], density.atoms.get(name, np.empty(0))
+    if len(atoms) > _MOST_ATOMS:
+        raise UnsupportedError(f"Its point masses in {name!r} differ from row to row.")
+    own = rows.measurements[name]
+    own = np.where(np.isnan(own), rounding.values[len(rounding.values) // 2], own)[:, None]
+    step = _NEAREST_NODE * (float(rounding.values.std()) or 1.0)
+    reach = np.arcsinh(_FARTHEST_NODE / _NEAREST_NODE)
     for count in _NODE_COUNTS:
         nodes, spacing = np.linspace(-reach, reach, count, retstep=True)
         offsets, widths = step * np.sinh(nodes), step * np.cosh(nodes) * spacing
-        if is_whole:
+        # The error is judged by a rule with every other node.
+        coarse = np.where(np.arange(count) % 2, 0, 2 * widths)
+        if name in density.counted:
             widths = np.gradient(offsets := np.unique(offsets.round()))
-        terms = _node_scores(log_prob, rows, name, offsets) + np.log(widths)
-        fine, coarse = log_sum_exp(terms, axis=1), log_sum_exp(terms[:, ::2], axis=1) + np.log(2)
-        if np.abs(fine - coarse).mean() < _SETTLED_NATS:
-            return fine
+            is_kept, coarse = (widths == 1) | (np.arange(len(widths)) % 2 == 0), 0 * widths
+            coarse[is_kept] = np.gradient(offsets[is_kept])
+        values = np.hstack([own + offsets, np.tile(atoms, (len(own), 1))])
+        widths, coarse = (
+            np.append(w, [rounding.resolution] * len(atoms)) for w in (widths, coarse)
+        )
+        scores = _node_scores(density.log_prob, rows, name, values)
+        with np.errstate(all="ignore"):
+            log_totals = log_sum_exp(scores + np.log(widths), axis=1)
+            errors = np.abs(log_totals - log_sum_exp(scores + np.log(coarse), axis=1))
+            shares = np.exp(scores - log_totals[:, None]) * widths
+        if np.where(log_totals == -np.inf, 0, errors).mean() < _SETTLED_NATS:
+            factors = values, values < own, values > own, values < 0
+            return Integral(log_totals, *(np.nansum(shares * one, axis=1) for one in factors))
     raise UnsupportedError(f"Its density is too rough to integrate over {name!r}.")
 
 
-def _node_scores(log_prob: LogProb, rows: Dataset, name: Hashable, offsets: Floats) -> Floats:
-    position, scores = rows.schema.position(name), []
-    for count, copies in _repeated(rows, len(offsets)):
-        values, columns = copies.measurements[name] + np.tile(offsets, count), copies.columns.copy()
-        columns[position] = bin_codes(rows.schema[name], values, UNOBSERVED)
-        measurements = {**copies.measurements, name: values}
-        with np.errstate(all="ignore"):
-            moved = copies.with_fields(columns=columns, measurements=measurements)
-            scores.append(np.nan_to_num(log_prob(moved), nan=-np.inf, neginf=-np.inf))
-    return np.concatenate(scores).reshape(len(rows), -1)
+def _node_scores(log_prob: LogProb, rows: Dataset, name: Hashable, values: Floats) -> Floats:
+    """Each row's score with each of its values in one column; both have shape (rows, nodes)."""
+    scores, start = np.empty(values.shape), 0
+    for count, copies in _repeated(rows, values.shape[1]):
+        batch, start = slice(start, start + count), start + count
+        moved = with_numbers(copies, {name: values[batch].ravel()})
+        scores[batch] = log_prob(moved).reshape(count, -1)
+    return scores
 
 
 def _repeated(rows: Dataset, times: int) -> Iterator[tuple[int, Dataset]]:

@@ -76,6 +76,14 @@ class Entry:
         return backends == {"native"} and not self.foreign_models
 
     @cached_property
+    def has_outside_density(self) -> bool:
+        """Whether code other than ours may score real columns, be it a user's or a library's."""
+        densities = (m for m in with_wrapped(self.model) if traits_of(m).takes_real_columns)
+        names = (registry.name_of(model) for model in densities)
+        backends = {registry.backend_of(name) for name in names if name in MODELS}
+        return bool(self.foreign_models or backends - {"native"})
+
+    @cached_property
     def key(self) -> str:
         """A file name that follows the label and the settings that the model shows."""
         usual_label = registry.label_of(self.model)
@@ -121,12 +129,13 @@ def numbered(label: str) -> Iterator[str]:
 
 
 class _Shape(NamedTuple):
-    """The training rows of one fit. `states` counts those of all the columns."""
+    """One fit's training rows. `states` counts all columns' states, and `real` the real columns."""
 
     rows: float
     distinct: float
     columns: int
     states: int
+    real: int
 
 
 class _Candidate(NamedTuple):
@@ -177,17 +186,27 @@ _CLASSIFIERS = (
     _Candidate("native.tan"),
     _Candidate("sklearn.naive_bayes", lambda t: 3e-8 * t.rows * t.columns),
 )
+# The work of these is a rough guess, from the cost of a covariance matrix.
+_DENSITIES = (
+    _Candidate("native.gaussian_network", lambda t: (1e-5 + 2e-9 * t.rows) * t.columns**2),
+    _Candidate("native.gaussian_mixture", lambda t: 2e-7 * t.rows * (t.real**2 + 10 * t.columns)),
+    _Candidate("native.chow_liu:bins=3|5|8|12|20", lambda t: 2e-8 * t.rows * t.columns**2),
+)
+_DENSITY_CLASSIFIERS = (_Candidate("native.gaussian_naive_bayes"),)
 
 
 def default_entries(job: Job, target: Hashable | None) -> list[Entry]:
-    """The default set. With a single target it has classifiers too."""
+    """The default set. With real columns it has densities, and with a single target classifiers."""
     if isinstance(data := job.data, Sequences):
         return make_entries(_SEQUENCE_MODELS)
     train = data.take(job.folds[-1].train)
     distinct = len(distinct_rows(train.columns).counts)
     states = int(data.schema.first_state[-1])
-    table = _Shape(train.n_observations, distinct, len(data.schema), states)
-    candidates = _MODELS if target is None else _MODELS + _CLASSIFIERS
+    real = data.schema.real_names
+    table = _Shape(train.n_observations, distinct, len(data.schema), states, len(real))
+    candidates = [*_MODELS, *(_DENSITIES if real else ())]
+    if target is not None:
+        candidates += _CLASSIFIERS + (_DENSITY_CLASSIFIERS if real and target not in real else ())
     return [_entry(candidate, table, target) for candidate in candidates]
 
 

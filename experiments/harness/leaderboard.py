@@ -14,7 +14,11 @@ from samefold.experiments.harness.job import Design
 from samefold.experiments.harness.mass import excess_nats, is_estimated, is_unconfirmed
 from samefold.experiments.harness.outcome import FitRecord, Outcome, Outcomes, Status
 from samefold.experiments.metrics import statistics
-from samefold.experiments.metrics.prediction import prediction_summary
+from samefold.experiments.metrics.prediction import (
+    FORECAST_METRICS,
+    forecast_summary,
+    prediction_summary,
+)
 from samefold.experiments.metrics.statistics import TIE_NATS, HeldOut, Scores, estimate
 from samefold.models import registry
 from samefold.models.registry import format_settings
@@ -172,7 +176,8 @@ def conditional_board(design: Design, outcomes: Mapping[str, Outcomes]) -> pd.Da
     table = _table(lines)
     if has_densities(design, outcomes, of_targets=True):
         # Accuracy and the like are those of bins, which a density does not predict.
-        return table[[name for name in table if name in (*_LEADING, *CONVERGENCE, *_TRAILING)]]
+        kept = *_LEADING, *FORECAST_METRICS, *CONVERGENCE, *_TRAILING
+        return table[[name for name in table if name in kept]]
     return table
 
 
@@ -186,8 +191,10 @@ def _ranked_lines(
 ) -> dict[str, dict[str, Any]]:
     lines = standings(design, scores)
     for label, line in lines.items():
-        records = [outcome.record for outcome in _every_fit(design, outcomes[label])]
-        line |= _metrics(design, records) | _convergence(records) | _details(records)
+        fits = _every_fit(design, outcomes[label])
+        records = [outcome.record for outcome in fits]
+        line |= _metrics(design, records) | _forecast_metrics(design, fits)
+        line |= _convergence(records) | _details(records)
         line["note"] = f"{_note(design, records, scores[label])} {line['note']}".strip()
     return lines
 
@@ -214,6 +221,10 @@ def finished_line(design: Design, label: str, outcomes: Outcomes) -> str:
     by_fit: list[Any] = [fit.log_prob for fit in fits]
     score = held_out.sampling.mean(held_out.scores(by_fit).by_row)
     subject = f" for {listing(scored)}" if (scored := _scored_columns(design, outcomes)) else ""
+    if fits[0].within_bins is None and set(scored or design.schema.names) & set(
+        design.schema.real_names
+    ):
+        subject += " in bins"
     seconds = sum(outcome.record.fit_seconds for outcome in outcomes.values())
     return f"{label}: {score:.4f}{subject} ({seconds:.1f} s of fitting)"
 
@@ -273,8 +284,18 @@ def _metrics(design: Design, records: list[FitRecord]) -> dict[str, float]:
     return metrics
 
 
+def _forecast_metrics(design: Design, fits: list[Outcome]) -> dict[str, float]:
+    by_fit = [fit.forecast_errors for fit in fits if fit.forecast_errors is not None]
+    if len(by_fit) < len(fits):
+        return {}
+    held_out = design.held_out
+    by_row = [held_out.scores(lines).by_row for lines in zip(*by_fit, strict=True)]
+    return forecast_summary(np.array(by_row), held_out.sampling)
+
+
 def _note(design: Design, records: list[FitRecord], scores: Scores) -> str:
     notes = list(dict.fromkeys(record.note for record in records if record.note))
+    notes += filter(None, [records[0].mass_doubt])
     if impossible := int(np.isneginf(scores.by_row).sum()):
         notes.append(f"{impossible:,} held-out {design.unit}s have probability 0.")
     if warned := [record.warnings for record in records if record.warnings]:

@@ -5,22 +5,21 @@ How it is known is a short text, which leaderboards show and stored runs keep: "
 "unknown". Only this module writes that text or reads it back.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from math import log, prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from samefold import native
 from samefold.data.dataset import Dataset
 from samefold.data.distinct import distinct_rows
-from samefold.data.matching import encode
 from samefold.data.schema import Floats
 from samefold.data.sequences import Sequences
 from samefold.errors import UnsupportedError, listing
-from samefold.experiments.harness.conditioning import log_integrals, state_scores
-from samefold.experiments.harness.densities import BinEstimator
+from samefold.experiments.harness.conditioning import integrate, state_scores
+from samefold.experiments.harness.densities import Density, spaced
 from samefold.experiments.harness.folding import Rows
+from samefold.experiments.harness.integration import Proposal, Terms, sampled_terms, settled_axes
 from samefold.numerics import joint_states, log_sum_exp
 from samefold.protocol import DiagnosesScores
 
@@ -35,12 +34,14 @@ _JACOBIAN = " If it transforms a column, is the Jacobian missing?"
 
 # Larger sizes check the mass more surely, and make the first fold slower.
 _ENUMERATED_BUILT_IN, _ENUMERATED_OTHER = 2**10, 2**17
-_ROWS_PER_BATCH, _MOST_BATCHES, _MOST_SAMPLED_CELLS = 4000, 10, 2**23
-_PROPOSAL_ROWS, _ROWS_PER_TREE, _MOST_TREES = 20_000, 300, 32
 _FEWEST_ROWS_SCORED_AGAIN, _ROWS_SCORED_AGAIN = 10, 200
 _CONDITIONED_ROWS = 50
 _ROUGH_TOLERANCE = 0.02
 """Room for the error of an integral, or of scores by Monte Carlo."""
+_CLEARLY_LOW, _SUSPICIOUSLY_LOW = 0.9, 0.7
+"""A lower integral is invalid, and a lower estimate by sampling gets a warning."""
+_STEADY = 0.1
+"""An estimate with a smaller relative error has hardly missed any mass."""
 _PRECISE, _TOO_VAGUE = 0.02, 0.25
 """Sampling may stop at the first standard error. Past the second, as a share, it tells nothing."""
 _FALSE_ALARM = 1e-8
@@ -49,10 +50,11 @@ _STAKES = np.geomspace(1e-4, 0.9, 20)
 
 
 class Mass(NamedTuple):
-    """How a model's total mass is known, and the evidence that it is not one, if there is any."""
+    """How a model's total mass is known, and any proof or mere sign that it is not one."""
 
     known_by: str
     fault: str | None = None
+    doubt: str = ""
 
 
 def _estimate_text(mean: float, error: float) -> str:
@@ -82,8 +84,6 @@ def score_fault(scores: Any, rows: int, *, is_density: bool = False) -> str | No
         return f"log_prob returned shape {np.shape(scores)} for {rows:,} rows."
     if (count := int(np.isnan(scores).sum())) > 0:
         return f"log_prob is NaN for {count:,} of {rows:,} rows."
-    if is_density and np.isposinf(scores).any():
-        return "log_prob is infinite for some rows."
     if rows and not is_density and np.max(scores) > TOLERANCE:
         return f"log_prob reaches {np.max(scores):.4g}, which is a probability above 1."
     return None
@@ -145,41 +145,107 @@ def total_mass(fitted: Any, train: Rows, test: Rows, scores: Floats, *, built_in
     return _sampled_mass(fitted, train)
 
 
-def density_mass(fitted: Any, train: Dataset) -> Mass:
-    """Estimate the integral of a user's density over all its columns."""
+def density_mass(density: Density) -> Mass:
+    """Integrate a user's density over all its columns: on a grid if they are few, else by sampling.
+
+    Cell means have the integral of the density that they are taken from, so that is what is found.
+    """
     try:
-        mass = _sampled_mass(BinEstimator(fitted, train), train)
+        mass = _density_mass(density, density.counted)
+        is_amiss = bool(mass.fault or mass.doubt) and not density.is_averaged
+        if is_amiss and density.whole != density.counted:
+            # A formula for counts may also have values between them, which no row can use.
+            summed = _density_mass(density, density.whole)
+            mass = mass if summed.fault or summed.doubt else summed
     except UnsupportedError:
         return Mass(_UNKNOWN)
-    return mass._replace(fault=mass.fault and mass.fault + _JACOBIAN)
+    return mass
+
+
+def _density_mass(density: Density, counted: Sequence[Hashable]) -> Mass:
+    if settled := settled_axes(density, counted):
+        terms = settled[1]
+        total, least = (
+            float(np.exp(t.log_total)) for t in (terms, _signed_as_data(density, terms))
+        )
+        return _integrated(density, least, total, "Its density integrates to")
+    proposal, seen = Proposal.of_numbers(density), list[Floats]()
+
+    def batches() -> Iterator[tuple[Floats, Floats]]:
+        for terms in sampled_terms(density, proposal, counted):
+            seen.append(terms.log_terms)
+            yield _signed_as_data(density, terms).log_terms, terms.log_terms
+
+    mass = _estimated(batches(), "Its density integrates to")
+    if mass.fault:
+        return mass._replace(fault=mass.fault + _JACOBIAN)
+    weights = _weights(np.concatenate(seen))
+    mean, error = float(weights.mean()), weights.std() / np.sqrt(len(weights))
+    if density.is_averaged or mean + 3 * error > _SUSPICIOUSLY_LOW:
+        return mass
+    # A vague estimate may have missed narrow peaks, but those would lift the rows that lie on them.
+    rows = density.train.take(spaced(len(density.train), _ROWS_SCORED_AGAIN))
+    has_peaks = np.median(density.at_points(rows) - proposal.log_prob(rows)) > 0
+    if has_peaks and not error < _STEADY * mean:
+        return mass
+    doubt = f"Sampling finds a total mass of only {mean:.2g}, so its scores may be too low."
+    return mass._replace(doubt=doubt + _JACOBIAN)
+
+
+def _signed_as_data(density: Density, terms: Terms) -> Terms:
+    """The terms without negative numbers in columns that have none.
+
+    A formula for positive numbers, such as the half-normal's, need not rule the others out.
+    """
+    log_terms = terms.log_terms.copy()
+    for name, (low, _) in density.ranges.items():
+        if low >= 0:
+            log_terms[terms.rows.measurements[name] < 0] = -np.inf
+    return Terms(terms.rows, log_terms)
+
+
+def _integrated(density: Density, least: float, total: float, opening: str) -> Mass:
+    """The finding from a numerical integral, of which `least` lies where rows can be."""
+    if least > 1 + _ROUGH_TOLERANCE:
+        return Mass(_UNKNOWN, f"{opening} {least:.3g}, not 1.{_JACOBIAN}")
+    if total >= 1 - _ROUGH_TOLERANCE:
+        return Mass("integrated")
+    # The nodes miss spikes, and whatever lies where the model would not be asked.
+    if total < _CLEARLY_LOW and not (density.is_averaged or density.is_confined):
+        return Mass(_UNKNOWN, f"{opening} {total:.3g}, not 1.{_JACOBIAN}")
+    doubt = f"{opening} only {total:.2g} where it can be scored.{_JACOBIAN}"
+    return Mass(f">{total:.2f}", doubt=doubt * (total < _CLEARLY_LOW and not density.is_averaged))
 
 
 def conditional_mass(
-    fitted: Any, train: Dataset, test: Dataset, scored: Sequence[Hashable], *, is_density: bool
+    fitted: Any, test: Dataset, scored: Sequence[Hashable], density: Density | None
 ) -> Mass:
     """Sum or integrate a user's conditional model over its columns, for some held-out rows."""
     positions = [test.schema.position(name) for name in scored]
     rows = test.take(np.flatnonzero((test.columns[positions] >= 0).all(axis=0))[:_CONDITIONED_ROWS])
     states = prod(test.schema.cardinalities[positions].tolist())
-    if not len(rows) or (len(scored) > 1 if is_density else states > _ENUMERATED_BUILT_IN):
-        return Mass(_UNKNOWN)
-    try:
-        if is_density:
-            totals = np.exp(log_integrals(fitted.log_prob, rows, scored[0], train))
-        else:
-            totals = np.exp(state_scores(fitted.log_prob, rows, scored)).sum(axis=1)
-    except UnsupportedError:
+    if not len(rows) or (len(scored) > 1 if density else states > _ENUMERATED_BUILT_IN):
         return Mass(_UNKNOWN)
     opening = f"Given the other columns, its probabilities of {listing(scored)} sum to"
-    if not (is_density or _is_noisy(fitted, test)):
+    try:
+        if density:
+            integral = integrate(density, rows, scored[0])
+            total = float(np.exp(integral.log_totals).mean())
+            is_positive = density.ranges[scored[0]][0] >= 0
+            least = float(
+                (np.exp(integral.log_totals) * (1 - is_positive * integral.negative)).mean()
+            )
+            return _integrated(density, least, total, opening)
+        totals = np.exp(state_scores(fitted.log_prob, rows, scored)).sum(axis=1)
+    except UnsupportedError:
+        return Mass(_UNKNOWN)
+    if not _is_noisy(fitted, test):
         worst = totals[np.nan_to_num(np.abs(totals - 1), nan=np.inf).argmax()]
         fault = f"{opening} {worst:.6g}, not 1. Does it read what it predicts?"
         return Mass("enumerated", None if abs(worst - 1) <= TOLERANCE else fault)
     if (total := float(totals.mean())) > 1 + _ROUGH_TOLERANCE:
-        return Mass(_UNKNOWN, f"{opening} {total:.3g}, not 1.{_JACOBIAN * is_density}")
-    if total < 1 - _ROUGH_TOLERANCE:
-        return Mass(f">{total:.2f}")
-    return Mass("integrated" if is_density else "enumerated")
+        return Mass(_UNKNOWN, f"{opening} {total:.3g}, not 1.")
+    return Mass(f">{total:.2f}" if total < 1 - _ROUGH_TOLERANCE else "enumerated")
 
 
 def _is_noisy(fitted: Any, test: Rows) -> bool:
@@ -196,35 +262,44 @@ def _exclusive(rows: Rows) -> list[int]:
 
 
 def _sampled_mass(fitted: Any, train: Rows) -> Mass:
-    """Importance sampling from an equal mixture of native models of the training rows."""
-    if len(train) > _PROPOSAL_ROWS:
-        train = train.take(np.linspace(0, len(train) - 1, _PROPOSAL_ROWS).astype(np.int64))
-    proposals, weights = _proposals(train), np.empty(0)
-    batch = int(min(_ROWS_PER_BATCH, max(100, _MOST_SAMPLED_CELLS / 4 / train.codes_per_row)))
-    batches = min(_MOST_BATCHES, max(1, int(_MOST_SAMPLED_CELLS / (batch * train.codes_per_row))))
-    for number in range(batches):
-        rows = _draw(proposals, batch, number)
-        by_proposal = np.array([proposal.log_prob(rows) for proposal in proposals])
-        log_proposal = log_sum_exp(by_proposal, axis=0) - log(len(proposals))
-        try:
-            log_weights = _scores(fitted, rows) - log_proposal
-        except Exception:
-            # A model may take only sequences like those that it has seen.
-            if isinstance(train, Sequences):
-                return Mass(_UNKNOWN)
-            raise
-        weights = np.append(weights, np.exp(np.nan_to_num(log_weights, nan=-np.inf).clip(max=200)))
-        mean, error = weights.mean(), weights.std() / np.sqrt(len(weights))
-        if _disproves(weights, 1 + TOLERANCE):
-            bounds = np.geomspace(1 + TOLERANCE, max(mean, 2), 200)
-            least = max(bound for bound in bounds if _disproves(weights, bound))
-            fault = f"Its probabilities sum to about {mean:.3g}, and at least {least:.3g}, not 1."
-            return Mass(_UNKNOWN, fault)
+    """The mass of a model of states or sequences, by importance sampling."""
+    proposal = Proposal.of_states(train)
+    log_weights = (_scores(fitted, rows) - proposal.log_prob(rows) for rows in proposal.batches())
+    try:
+        return _estimated(((batch, batch) for batch in log_weights), "Its probabilities sum to")
+    except Exception:
+        # A model may take only sequences like those that it has seen.
+        if isinstance(train, Sequences):
+            return Mass(_UNKNOWN)
+        raise
+
+
+def _estimated(batches: Iterable[tuple[Floats, Floats]], opening: str) -> Mass:
+    """Take log importance weights until their mean is plain.
+
+    Each batch has those that may be held against the model, and then all of them.
+    """
+    against, weights = np.empty(0), np.empty(0)
+    for of_some, of_all in batches:
+        against, weights = (
+            np.append(against, _weights(of_some)),
+            np.append(weights, _weights(of_all)),
+        )
+        if _disproves(against, 1 + TOLERANCE):
+            bounds = np.geomspace(1 + TOLERANCE, max(mean := against.mean(), 2), 200)
+            least = max(bound for bound in bounds if _disproves(against, bound))
+            return Mass(_UNKNOWN, f"{opening} about {mean:.3g}, and at least {least:.3g}, not 1.")
+        kept = against if _disproves(weights, 1 + TOLERANCE) else weights
+        mean, error = kept.mean(), kept.std() / np.sqrt(len(kept))
         if error < _PRECISE and mean < 1 + 2 * error + TOLERANCE and mean > 1 - 3 * _PRECISE:
             break
     if error > _TOO_VAGUE * mean or not mean > 0.1:
         return Mass(_UNKNOWN)
     return Mass(_estimate_text(mean, max(error, 0.01)))
+
+
+def _weights(log_weights: Floats) -> Floats:
+    return np.exp(np.nan_to_num(log_weights, nan=-np.inf).clip(max=200))
 
 
 def _disproves(weights: Floats, bound: float) -> bool:
@@ -236,36 +311,6 @@ def _disproves(weights: Floats, bound: float) -> bool:
     """
     log_wealth = np.log1p(_STAKES[:, None] * (weights / bound - 1)).sum(axis=1)
     return bool(log_wealth.max() > log(len(_STAKES) / _FALSE_ALARM))
-
-
-def _proposals(train: Rows) -> list[Any]:
-    """Rich models find where the mass is, and plain ones keep the importance weights bounded."""
-    learners: list[Any] = [native.MarkovChain(order=n, alpha=0.5 / 10**n) for n in range(3)]
-    if isinstance(train, Dataset):
-        trees = min(_MOST_TREES, len(train) // _ROWS_PER_TREE + 1)
-        mixtures = [native.TreeMixture(k=k, stop_after=10) for k in (trees, trees // 4 + 1)]
-        learners = [native.Independent(), native.ChowLiu(), *mixtures]
-    proposals = []
-    for learner in learners:
-        try:
-            proposals.append(learner.fit(train))
-        except UnsupportedError:
-            continue
-    return proposals
-
-
-def _draw(proposals: Sequence[Any], rows: int, seed: int) -> Rows:
-    """Independent rows from the equal mixture of these models."""
-    rng = np.random.default_rng(seed)
-    sizes = rng.multinomial(rows, np.full(len(proposals), 1 / len(proposals)))
-    parts = [
-        proposal.sample(int(size), seed=int(rng.integers(2**31)))
-        for proposal, size in zip(proposals, sizes, strict=True)
-    ]
-    if isinstance(parts[0], Sequences):
-        return Sequences.concat(parts)
-    schema = proposals[0].schema
-    return Dataset(schema, np.hstack([encode(part, schema).columns for part in parts]))
 
 
 def _scores(fitted: Any, rows: Rows) -> Floats:

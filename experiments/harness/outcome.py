@@ -38,6 +38,25 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True)
+class Marginal:
+    """One real column's density under a fit, and the histogram of its training rows.
+
+    Attributes:
+        position: The column's.
+        low: Where the first bar and the curve begin.
+        high: Where the last bar and the curve end.
+        bars: The heights of bars of equal width.
+        curve: The density at evenly spaced points.
+    """
+
+    position: int
+    low: float
+    high: float
+    bars: list[float]
+    curve: list[float]
+
+
+@dataclass(frozen=True)
 class FitRecord:
     """Everything about a fit but its row scores. Stored runs hold it as JSON.
 
@@ -56,10 +75,12 @@ class FitRecord:
         limit: The time or memory limit that it passed.
         mass: How its probabilities are known to sum to one, in the words of the `mass` module.
             Only the first fold's is checked.
+        mass_doubt: A sign, short of proof, that they do not.
         is_deterministic: Whether its model says that it ignores the seed.
         versions: The library versions of the machine that ran it, if that was another.
         is_given_length: Whether it is conditional on length, and the harness supplied the lengths.
         scored_columns: For a conditional model, the positions of the columns that it scores.
+        marginals: For a joint model on the first fold, those of the first real columns.
     """
 
     status: Status
@@ -79,6 +100,8 @@ class FitRecord:
     versions: dict[str, str] = field(default_factory=dict)
     is_given_length: bool = False
     scored_columns: tuple[int, ...] = ()
+    mass_doubt: str = ""
+    marginals: tuple[Marginal, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +116,7 @@ class Outcome:
         target_log_prob: Of the run's targets, or else of a conditional model's own columns.
         within_bins: Where `log_prob` is a density, what a model of bins adds to its own to match.
         target_within_bins: Likewise for `target_log_prob`.
+        forecast_errors: Where one target is real, each row's `prediction.forecast_errors`.
     """
 
     record: FitRecord
@@ -100,6 +124,7 @@ class Outcome:
     target_log_prob: Floats | None = None
     within_bins: Floats | None = None
     target_within_bins: Floats | None = None
+    forecast_errors: Floats | None = None
 
     @classmethod
     def ended(cls, status: Status, note: str, limit: float | None = None) -> "Outcome":

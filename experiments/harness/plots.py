@@ -1,12 +1,13 @@
 """The figures of a comparison, from the lines of its leaderboard and its other tables."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from samefold.errors import InputError
+from samefold.experiments.harness.outcome import Marginal
 from samefold.experiments.report.figures import BLUE, GREY, interval_rows, literal, new_figure
 
 # Eleven markers against ten colours, so that no two of 110 models look alike.
@@ -50,6 +51,39 @@ def reliability_figure(bins_by_label: Mapping[str, pd.DataFrame]) -> Figure:
             axes.plot(bins["confidence"], bins["accuracy"], style, ms=4, label=literal(label))
     axes.set(xlabel="probability of the likeliest state", ylabel="share that were right")
     figure.legend(loc="outside right upper", frameon=False, fontsize=9)
+    return figure
+
+
+def densities(marginals: Mapping[str, Sequence[Marginal]], names: Sequence[Hashable]) -> Figure:
+    """A panel per column, with each model's curve over the histogram. The best model is on top."""
+    of_best = next(iter(marginals.values()))
+    columns = 2 if len(of_best) == 4 else min(3, len(of_best))
+    rows, legend_rows = -(-len(of_best) // columns), -(-len(marginals) // 2)
+    figure, axes = new_figure(2.4 * rows + 0.2 * legend_rows + 0.4, rows, columns)
+    for place, (panel, data) in enumerate(zip(axes, of_best, strict=False)):
+        edges = np.linspace(data.low, data.high, len(data.bars) + 1)
+        panel.stairs(data.bars, edges, fill=True, color=GREY, alpha=0.35, linewidth=0)
+        for rank, (label, of_model) in enumerate(marginals.items()):
+            one = of_model[place]
+            panel.plot(
+                np.linspace(one.low, one.high, len(one.curve)),
+                one.curve,
+                ["-", "--", ":"][rank // 10 % 3],
+                linewidth=1.0 if rank else 2.2,
+                zorder=3 - rank / len(marginals),
+                label=literal(label),
+            )
+        # One narrow peak must not flatten the histogram.
+        panel.set_ylim(0, min(panel.get_ylim()[1], 2 * max(data.bars)))
+        panel.set_xlim(data.low, data.high)
+        panel.set_xlabel(literal(names[data.position]))
+        panel.locator_params(nbins=5)
+    handles = axes[0].get_legend_handles_labels()
+    figure.legend(*handles, loc="outside lower center", ncols=2, frameon=False, fontsize=9)
+    for panel in axes[::columns]:
+        panel.set_ylabel("density")
+    for unused in axes[len(of_best) :]:
+        unused.remove()
     return figure
 
 

@@ -24,7 +24,13 @@ from samefold.experiments.harness.leaderboard import (
     twin_table,
     verdict,
 )
-from samefold.experiments.harness.outcome import FitRecord, Outcomes, Status, library_versions
+from samefold.experiments.harness.outcome import (
+    FitRecord,
+    Marginal,
+    Outcomes,
+    Status,
+    library_versions,
+)
 from samefold.experiments.metrics.prediction import reliability
 from samefold.experiments.metrics.statistics import Scores
 from samefold.experiments.report.document import (
@@ -44,7 +50,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-PlotKind = Literal["differences", "conditional", "time", "calibration", "selection"]
+PlotKind = Literal["differences", "conditional", "time", "calibration", "selection", "densities"]
 
 _SHOWN = {
     "log_likelihood": "log-lik",
@@ -55,10 +61,19 @@ _SHOWN = {
     "parameters": "params",
     "fit_seconds": "fit s",
     "r_hat": "r-hat",
+    "rmse_se": "rmse se",
+    "mape_se": "mape se",
+    "coverage": "in 90%",
+    "coverage_se": "90% se",
 }
 _ON_ROWS = ["log_likelihood", "se", "diff", "diff_se", "tie", "mass"]
 _COSTS = ["parameters", "fit_seconds"]
 _NOT_SHOWN = ["margin", "ess", "mc_error", "prepare_seconds", "chosen", "status", "note"]
+# A narrow terminal leaves these out, in this order.
+_OPTIONAL = [
+    *("fit s", "params", "r-hat", "kl", "brier", "log loss", "90% se", "mape se", "rmse se", "se"),
+    *("mass", "calibr.", "pseudo-ll", "diff se", "diff"),
+]
 _IN_DENSITIES = (
     "Scores are densities in the columns' own units. Every model of bins is multiplied by one "
     "density within the bins, learned from the training rows."
@@ -186,8 +201,9 @@ class Comparison(Showable):
         Args:
             kind: "differences" shows each model's gap from the best, "conditional" that gap in
                 predicting the targets, "time" its score against its time, "calibration" its
-                confidence in the targets against its accuracy, and "selection" the validation
-                curves of the first fold.
+                confidence in the targets against its accuracy, "selection" the validation curves
+                of the first fold, and "densities" each real column's fitted densities over its
+                histogram.
 
         Returns:
             A Matplotlib figure, which needs no display.
@@ -210,6 +226,10 @@ class Comparison(Showable):
                 return plots.reliability_figure({name: self.reliability(name) for name in labels})
             case "selection":
                 return plots.selection({name: self.validation_curve(name) for name in labels})
+            case "densities":
+                if not (marginals := _marginals(self)):
+                    raise InputError("A plot of densities needs a ranked model of real columns.")
+                return plots.densities(marginals, self.design.schema.names)
         raise InputError(f"There is no plot {kind!r}. {suggestion(kind, get_args(PlotKind))}")
 
     def export(self, path: str | Path) -> None:
@@ -226,7 +246,7 @@ class Comparison(Showable):
             "design": self.design.summary(),
             "twins": records(self.twins),
             "validation_curves": {label: records(c) for label, c in curves.items() if len(c)},
-            "notes": list(self.design.notes),
+            "notes": [*self.design.notes, *_on_forecasts(self)],
         }
 
     def summary(self) -> Document:
@@ -239,6 +259,7 @@ class Comparison(Showable):
         remarks = [*self._remarks(), *self.design.doubts(), *twin_sentences(self.twins)]
         if any(has_densities(self.design, self.outcomes, of_targets=of) for of in (False, True)):
             remarks.append(_IN_DENSITIES)
+        remarks += _on_forecasts(self)
         if len(self.conditional) and len(self.ranked) and not self.design.targets:
             remarks.append("With `target`, the joint models' conditionals are ranked too.")
         return Document("Comparison", self.verdict, [*tables, *map(Text, remarks)])
@@ -248,8 +269,7 @@ class Comparison(Showable):
         shown = _shown(table, [*_ON_ROWS, *table.columns.intersection(["r_hat"]), *_COSTS])
         measure = "log density" if has_densities(self.design, self.outcomes) else "log-likelihood"
         caption = f"Held-out {measure} per {self.design.unit}: {self.design.summary()}"
-        optional = shown.columns.intersection(["r-hat", "params", "fit s"])
-        return Table(shown, caption, "leaderboard", table, optional=tuple(optional))
+        return Table(shown, caption, "leaderboard", table, optional=_optional(shown))
 
     def _conditional_table(self) -> Table:
         table, design = self.conditional, self.design
@@ -261,8 +281,7 @@ class Comparison(Showable):
         measure = "log density" if is_density else "log-likelihood"
         caption = f"Held-out {measure} of {subject} given the rest of its row"
         caption += "" if len(self.ranked) else f": {design.summary()}"
-        optional = shown.columns.intersection(["se", "mass", "log loss", "brier", "kl", "r-hat"])
-        return Table(shown, caption, "conditional", table, optional=tuple(optional))
+        return Table(shown, caption, "conditional", table, optional=_optional(shown))
 
     def _remarks(self) -> Iterator[str]:
         """What each model chose, any `k` that its label leaves out, and its notes."""
@@ -288,6 +307,7 @@ class Comparison(Showable):
         sections = {
             "Leaderboard": [block for block in self.summary().blocks if block not in twins],
             "Differences and time": _scores(self),
+            "Fitted densities": _densities(self),
             "Chosen settings": _selection(self),
             "Calibration": _calibration(self),
             "Learned networks": _networks(self),
@@ -301,6 +321,10 @@ class Comparison(Showable):
             if section := list(content):
                 blocks += [Heading(heading), *section]
         return Document("Model comparison", self.verdict, blocks)
+
+
+def _optional(shown: pd.DataFrame) -> tuple[str, ...]:
+    return tuple(name for name in _OPTIONAL if name in shown)
 
 
 def _shown(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
@@ -395,6 +419,38 @@ def _scores(result: Comparison) -> Iterator[Block]:
     if len(_finite(result.table)) and len(_finite(result.conditional)) > 1:
         caption = "Paired differences from the best in predicting the targets."
         yield Picture(partial(result.plot, "conditional"), caption, "conditional")
+
+
+def _on_forecasts(result: Comparison) -> list[str]:
+    """Why a real target lacks some of its metrics."""
+    design, table = result.design, result.conditional
+    real = [name for name in design.targets if name in design.schema.real_names]
+    if len(real) > 1:
+        return ["RMSE, MAPE and coverage are given only where one target is real."]
+    if "rmse" in table and table["mape"].isna().all():
+        return [f"There is no MAPE, since {real[0]!r} is 0 in some rows."]
+    return []
+
+
+def _marginals(result: Comparison) -> dict[str, tuple[Marginal, ...]]:
+    """Those of each ranked model that has any, best first."""
+    found = {label: result.fits(label)[0].marginals for label in result.ranked.index}
+    return {label: marginals for label, marginals in found.items() if marginals}
+
+
+def _densities(result: Comparison) -> Iterator[Block]:
+    if not (marginals := _marginals(result)):
+        return
+    caption = (
+        "Each model's density of one column, over the first fold's training rows. A model of bins "
+        "is multiplied by the shared density within them, and curves that coincide hide each other."
+    )
+    drawn, real = len(next(iter(marginals.values()))), len(result.design.schema.real_names)
+    if drawn < real:
+        caption += f" These are the first {drawn} of {real:,} real columns."
+    if lacking := [label for label in result.ranked.index if label not in marginals]:
+        caption += f" There is no curve for {', '.join(lacking)}."
+    yield Picture(partial(result.plot, "densities"), caption, "densities")
 
 
 def _selection(result: Comparison) -> Iterator[Block]:

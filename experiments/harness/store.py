@@ -26,10 +26,11 @@ import pandas as pd
 import samefold
 from samefold import storage
 from samefold.catalog import MODELS
+from samefold.data.dataset import Dataset
 from samefold.data.splits import folds_of
 from samefold.errors import InputError
 from samefold.experiments.harness.entries import Entry
-from samefold.experiments.harness.folding import Scheme
+from samefold.experiments.harness.folding import Rows, Scheme
 from samefold.experiments.harness.job import Design
 from samefold.experiments.harness.outcome import (
     FitRecord,
@@ -52,7 +53,7 @@ _MUST_MATCH = {
 
 _MANIFEST, _FOLDS, _LOCK = "manifest.json", "folds.npz", ".lock"
 _ROW_ARRAYS = "source", "groups", "counts", "weights"
-_SCORES = "log_prob", "target_log_prob", "within_bins", "target_within_bins"
+_SCORES = "log_prob", "target_log_prob", "within_bins", "target_within_bins", "forecast_errors"
 
 _logger = logging.getLogger(__name__)
 
@@ -101,7 +102,11 @@ class StoredModel(msgspec.Struct):
 
 
 class Manifest(msgspec.Struct, kw_only=True):
-    """What a run was on, and which models and commands it has seen."""
+    """What a run was on, and which models and commands it has seen.
+
+    `data_hash` covers the codes, and `numbers_hash` the real columns' numbers too. A run that was
+    stored without the second gets it when it is resumed.
+    """
 
     format: str = FORMAT
     version: int = VERSION
@@ -115,12 +120,15 @@ class Manifest(msgspec.Struct, kw_only=True):
     scheme: Scheme | None = None
     seeds: int | None = None
     copies: int = 0
+    numbers_hash: str | None = None
     commands: list[str] = []
     models: dict[str, StoredModel] = {}
     schema: list[dict[str, Any]]
 
     def require_same_run(self, other: "Manifest", folder: object) -> None:
         """Refuse to add to a run whose scores would not be comparable."""
+        if self.numbers_hash not in (None, other.numbers_hash):
+            raise InputError(f"{folder} holds a run on other data. Use a new folder.")
         for field, difference in _MUST_MATCH.items():
             if getattr(self, field) != getattr(other, field):
                 raise InputError(f"{folder} holds a run on {difference}. Use a new folder.")
@@ -136,7 +144,7 @@ class RunFolder:
 
     @contextmanager
     def claimed(
-        self, design: Design, data_hash: str, entries: Sequence[Entry], command: str | None
+        self, design: Design, data: Rows, entries: Sequence[Entry], command: str | None
     ) -> Iterator[None]:
         """Start the run or join it, holding the folder against other processes meanwhile."""
         from filelock import FileLock, Timeout
@@ -151,7 +159,7 @@ class RunFolder:
         except OSError as error:
             raise InputError(f"Cannot write to {self.path}: {error.strerror}.") from None
         with lock:
-            self._register(design, data_hash, entries, command)
+            self._register(design, data, entries, command)
             yield
 
     def save(self, entry: Entry, index: int, outcome: Outcome) -> None:
@@ -234,6 +242,10 @@ class RunFolder:
         """The stored models by label; none before the run has begun."""
         return self.manifest().models if (self.path / _MANIFEST).exists() else {}
 
+    def has_other_folds(self, design: Design) -> bool:
+        """Whether the folder holds a run whose folds are not these."""
+        return (self.path / _MANIFEST).exists() and self.manifest().fold_hash != design.fold_hash()
+
     def seeds(self) -> int | None:
         """The number of seeds, if the folder holds a run on a single split."""
         if not (self.path / _MANIFEST).exists():
@@ -266,10 +278,12 @@ class RunFolder:
         )
 
     def _register(
-        self, design: Design, data_hash: str, entries: Sequence[Entry], command: str | None
+        self, design: Design, data: Rows, entries: Sequence[Entry], command: str | None
     ) -> None:
+        codes = data.with_fields(measurements={}) if isinstance(data, Dataset) else data
         manifest = wanted = Manifest(
-            data_hash=data_hash,
+            data_hash=codes.fingerprint(),
+            numbers_hash=data.fingerprint() if design.schema.real_names else "",
             fold_hash=design.fold_hash(),
             seed=design.seed,
             targets=tuple(map(storage.plain, design.targets)),
@@ -301,7 +315,8 @@ class RunFolder:
                 self.set_aside(label)
             if label not in manifest.models or not self._fit_paths(known.key):
                 manifest.models[label] = model
-        manifest.version = VERSION
+        manifest.version, manifest.numbers_hash = VERSION, wanted.numbers_hash
+        manifest.schema = wanted.schema
         if command and command not in manifest.commands:
             manifest.commands.append(command)
         self._write_manifest(manifest, self.path)

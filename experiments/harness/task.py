@@ -1,7 +1,7 @@
 """One fit on one fold. The same function runs here, in workers and on a cluster."""
 
 import traceback
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,10 +13,17 @@ import numpy as np
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Floats
 from samefold.data.sequences import Sequences
-from samefold.distributions.tables import as_distribution
+from samefold.distributions.bridging import Bridged
+from samefold.distributions.densities import DensityDistribution
+from samefold.distributions.gaussian_network import FittedGaussianNetwork
+from samefold.distributions.tables import TableDistribution, as_distribution
 from samefold.errors import MissingBackendError, SamefoldError, UnsupportedError, listing
-from samefold.experiments.harness.conditioning import Predictor, log_integrals, state_scores
-from samefold.experiments.harness.densities import within_bin_scores
+from samefold.experiments.harness.densities import (
+    Density,
+    reads_numbers,
+    require_finite,
+    within_bin_scores,
+)
 from samefold.experiments.harness.entries import Entry, is_built_in
 from samefold.experiments.harness.folding import Rows
 from samefold.experiments.harness.job import Job
@@ -31,10 +38,9 @@ from samefold.experiments.harness.mass import (
     total_mass,
 )
 from samefold.experiments.harness.outcome import FitRecord, Outcome, Status
-from samefold.experiments.metrics.prediction import prediction_totals
+from samefold.experiments.harness.targets import TargetScorer
 from samefold.models.learner import NEEDS_EVERY_CELL, fit_with
 from samefold.networks.graph import edges_of
-from samefold.numerics import log_sum_exp
 from samefold.protocol import (
     Conditional,
     Convergence,
@@ -57,6 +63,11 @@ _GIVEN_LENGTH = (
     "from the training sequences."
 )
 _SUMS_BY_LENGTH = " A model with no end symbol must sum to one at each length, short ones too."
+_READS_NUMBERS = "It reads the numbers of real columns, so it is scored as a density."
+_HAS_SPIKES = (
+    "It has spikes on recorded values, so it is scored by its mean density over the interval that "
+    "each number was rounded from."
+)
 
 
 def prepare(entry: Entry, job: Job) -> Outcome:
@@ -101,7 +112,7 @@ def contained(attempt: Callable[[], Outcome]) -> Outcome:
 def _measure(entry: Entry, job: Job, index: int) -> Outcome:
     (train, valid, test), seed = job.parts(index), job.seeds[index]
     start = perf_counter()
-    fitted = fit_with(entry.model, train, valid, seed)
+    fitted = _fit(entry, job, train, valid, seed)
     seconds = perf_counter() - start
 
     scored = conditional_columns(fitted, test.schema) if isinstance(test, Dataset) else ()
@@ -109,11 +120,13 @@ def _measure(entry: Entry, job: Job, index: int) -> Outcome:
         raise UnsupportedError(
             f"It scores {listing(scored)}, and `target` is {listing(job.targets)}."
         )
-    within_bins = _within_bins(entry, train, test, scored or test.schema.names)
-    is_density = within_bins is not None
+    density, notes = _as_density(entry, fitted, job, train, test), []
+    is_declared = traits_of(entry.model).takes_real_columns
+    if density and not is_declared:
+        notes.append(_READS_NUMBERS)
 
     scores = _held_out_scores(entry, fitted, test)
-    if fault := score_fault(scores, len(test), is_density=is_density):
+    if fault := score_fault(scores, len(test), is_density=density is not None):
         return Outcome.ended(Status.INVALID, fault)
     record = replace(
         _describe(fitted, test),
@@ -125,11 +138,20 @@ def _measure(entry: Entry, job: Job, index: int) -> Outcome:
         log_prob = partial(_held_out_scores, entry, fitted)
         fault = batch_fault(log_prob, test, scores)
         if fault := fault or (
-            None if scored or is_density else marginal_fault(log_prob, test, scores)
+            None if scored or density else marginal_fault(log_prob, test, scores)
         ):
             return Outcome.ended(Status.INVALID, fault)
     if not index and entry.foreign_models:
         _require_use_of_weights(entry, (train, valid, test), seed, scores)
+    within_bins = None
+    if density and isinstance(test, Dataset):
+        within_bins = within_bin_scores(density.train, test, density.names)
+        if entry.has_outside_density and density.has_spikes(scores):
+            density.is_averaged = True
+            scores = density.log_prob(test)
+            notes.append(_HAS_SPIKES)
+        if not (scores < np.inf).all():
+            return Outcome.ended(Status.INVALID, "log_prob is infinite for some rows.")
     of_targets = scores if scored else None
     if job.scores_given_length and isinstance(train, Sequences) and isinstance(test, Sequences):
         from samefold.experiments.harness import lengths
@@ -140,23 +162,61 @@ def _measure(entry: Entry, job: Job, index: int) -> Outcome:
             record = replace(record, note=_GIVEN_LENGTH, is_given_length=True)
         of_targets = lengths.given_length(fitted, test, scores)
     if not index:
-        mass = _mass(entry, fitted, (train, test), scores, is_density=is_density)
+        mass = _mass(entry, fitted, (train, test), scores, density)
         if mass.fault:
             hint = _SUMS_BY_LENGTH if isinstance(train, Sequences) else ""
-            return Outcome.ended(Status.INVALID, mass.fault + hint)
-        record = replace(record, mass=mass.known_by)
+            return Outcome.ended(Status.INVALID, " ".join([*notes, mass.fault + hint]))
+        record = replace(record, mass=mass.known_by, mass_doubt=mass.doubt)
+        if isinstance(train, Dataset) and train.schema.real_names and not scored:
+            from samefold.experiments.harness.marginals import marginals_of
+
+            record = replace(record, marginals=marginals_of(fitted, train, density))
+    record = replace(record, note=" ".join([record.note, *notes]).strip())
     outcome = Outcome(record, scores, of_targets, within_bins, within_bins if scored else None)
-    if job.targets and isinstance(train, Dataset) and isinstance(test, Dataset):
-        return _with_targets(outcome, entry, fitted, (train, test), job, index)
-    return outcome
+    if not (job.targets and isinstance(train, Dataset) and isinstance(test, Dataset)):
+        return outcome
+    # Totals add up across folds only if all folds' weights are on one scale.
+    frequencies = job.data.frequencies
+    frequencies = None if frequencies is None else frequencies[job.folds[index].test]
+    needs_numbers = is_declared or density is not None
+    scorer = TargetScorer(fitted, (train, test), job.targets, density, reads_numbers=needs_numbers)
+    return scorer.added_to(outcome, frequencies)
 
 
-def _within_bins(entry: Entry, train: Rows, test: Rows, names: Sequence[Hashable]) -> Floats | None:
-    """The shared density within these columns' bins, if the model scores any by a density."""
-    takes_numbers = traits_of(entry.model).takes_real_columns
-    if takes_numbers and isinstance(train, Dataset) and isinstance(test, Dataset):
-        return within_bin_scores(train, test, names)
-    return None
+def _fit(entry: Entry, job: Job, train: Rows, valid: Rows | None, seed: int) -> Any:
+    try:
+        return fit_with(entry.model, train, valid, seed)
+    except MissingBackendError:
+        raise
+    except Exception:
+        # Whatever a density says when it meets an infinite number, that is the cause.
+        if traits_of(entry.model).takes_real_columns and isinstance(job.data, Dataset):
+            require_finite(job.data, job.data.schema.names)
+        raise
+
+
+def _as_density(entry: Entry, fitted: Any, job: Job, train: Rows, test: Rows) -> Density | None:
+    """The fit as a density, if it scores a real column by one, whether or not its model says so."""
+    data = job.data
+    if not (isinstance(data, Dataset) and isinstance(train, Dataset) and isinstance(test, Dataset)):
+        return None
+    scored = conditional_columns(fitted, test.schema) or test.schema.names
+    if not (names := [name for name in scored if name in test.schema.real_names]):
+        return None
+    if not traits_of(entry.model).takes_real_columns:
+        if not entry.foreign_models:
+            return None
+        complete = np.flatnonzero((test.columns >= 0).all(axis=0))
+        rows = test.take(complete) if len(complete) else test
+        log_prob = partial(_held_out_scores, entry, fitted)
+        if np.shape(log_prob(rows)) != (len(rows),):
+            return None
+        if not reads_numbers(log_prob, train, rows, names):
+            return None
+        if not (test.is_complete or _sums_cells_out(entry, fitted)):
+            raise UnsupportedError(NEEDS_EVERY_CELL)
+    require_finite(data, names)
+    return Density(fitted, train, test, names)
 
 
 def _is_trusted(entry: Entry, fitted: Any) -> bool:
@@ -166,17 +226,18 @@ def _is_trusted(entry: Entry, fitted: Any) -> bool:
 
 
 def _mass(
-    entry: Entry, fitted: Any, parts: tuple[Any, Any], scores: Floats, *, is_density: bool
+    entry: Entry, fitted: Any, parts: tuple[Any, Any], scores: Floats, density: Density | None
 ) -> Mass:
     train, test = parts
     scored = conditional_columns(fitted, test.schema)
     is_trusted = _is_trusted(entry, fitted)
-    if is_trusted and (scored or traits_of(entry.model).takes_real_columns):
+    reads_values = traits_of(entry.model).takes_real_columns
+    if is_trusted and (scored or (reads_values and not isinstance(fitted, TableDistribution))):
         return Mass(BY_DESIGN)
     if scored:
-        return conditional_mass(fitted, train, test, scored, is_density=is_density)
-    if is_density:
-        return density_mass(fitted, train)
+        return conditional_mass(fitted, test, scored, density)
+    if density:
+        return density_mass(density)
     return total_mass(fitted, train, test, scores, built_in=is_trusted)
 
 
@@ -210,10 +271,14 @@ def _require_use_of_weights(
         )
 
 
+def _sums_cells_out(entry: Entry, fitted: Any) -> bool:
+    able = (traits_of(model).fits_unobserved_cells for model in entry.foreign_models)
+    return isinstance(fitted, DensityDistribution) or all(able)
+
+
 def _scorer(entry: Entry, fitted: Any, test: Rows) -> Any:
     """Unobserved cells are summed out for a user's model that does not say it can."""
-    able = (traits_of(model).fits_unobserved_cells for model in entry.foreign_models)
-    if isinstance(test, Dataset) and not (test.is_complete or all(able)):
+    if isinstance(test, Dataset) and not (test.is_complete or _sums_cells_out(entry, fitted)):
         if isinstance(fitted, Conditional) or traits_of(entry.model).takes_real_columns:
             raise UnsupportedError(NEEDS_EVERY_CELL)
         return as_distribution(fitted, test.schema)
@@ -221,7 +286,9 @@ def _scorer(entry: Entry, fitted: Any, test: Rows) -> Any:
 
 
 def _describe(fitted: Any, test: Rows) -> FitRecord:
-    network, convergence = optional_network(fitted), {}
+    learned = fitted.binned if isinstance(fitted, Bridged) else fitted
+    network = learned if isinstance(learned, FittedGaussianNetwork) else optional_network(learned)
+    convergence = {}
     found: object = None
     if isinstance(fitted, DiagnosesScores):
         # A leaderboard reports the held-out score, so that is what must have converged.
@@ -246,64 +313,3 @@ def _describe(fitted: Any, test: Rows) -> FitRecord:
         selection=selection_of(fitted),
         diagnostics=convergence,
     )
-
-
-def _with_targets(
-    outcome: Outcome,
-    entry: Entry,
-    fitted: Any,
-    parts: tuple[Dataset, Dataset],
-    job: Job,
-    index: int,
-) -> Outcome:
-    """Add how well it predicts the targets. What it cannot give is left blank, with the reason."""
-    from samefold.experiments.metrics import divergence
-
-    train, test = parts
-    # Totals add up across folds only if all folds' weights are on one scale.
-    frequencies = job.data.frequencies
-    frequencies = None if frequencies is None else frequencies[job.folds[index].test]
-    scored = conditional_columns(fitted, test.schema)
-    within_bins = _within_bins(entry, train, test, job.targets)
-    # Queries pass on only the codes, which is not enough for a model that reads numbers.
-    has_queries = not (scored or traits_of(entry.model).takes_real_columns)
-    outcome = replace(outcome, target_log_prob=None, target_within_bins=None)
-    record, missed = outcome.record, "predictions"
-    try:
-        if within_bins is not None:
-            densities = _target_densities(fitted, parts, job.targets, outcome.log_prob)
-            return replace(outcome, target_log_prob=densities, target_within_bins=within_bins)
-        distribution = as_distribution(fitted, test.schema)
-        predictor = distribution if has_queries else Predictor(fitted.log_prob)
-        predictions, log_prob = prediction_totals(predictor, test, job.targets, frequencies)
-        # Its own scores stand, since a count model also spends mass on values that no row has.
-        is_own = scored == job.targets[:1]
-        outcome = replace(outcome, target_log_prob=outcome.log_prob if is_own else log_prob)
-        record, missed = replace(record, predictions=predictions), "KL"
-        if has_queries:
-            counts = divergence.state_pair_counts(test, frequencies)
-            tables = divergence.conditional_tables(distribution, job.targets)
-            totals = divergence.divergence_totals(test.schema, counts, tables, job.targets)
-            record = replace(record, divergence=totals)
-    except SamefoldError as error:
-        record = replace(record, warnings=(*record.warnings, f"No {missed}: {error.args[0]}"))
-    return replace(outcome, record=record)
-
-
-def _target_densities(
-    fitted: Any, parts: tuple[Dataset, Dataset], targets: Sequence[Hashable], scores: Any
-) -> Floats:
-    """The sum over targets of log p(target | the rest), given the scores of the held-out rows."""
-    train, test = parts
-    if (conditional_columns(fitted, test.schema) or test.schema.names) == targets[:1]:
-        return scores
-    total = np.zeros(len(test))
-    for target in targets:
-        observed = np.flatnonzero(test.columns[test.schema.position(target)] >= 0)
-        rows = test.take(observed)
-        if target in test.schema.real_names:
-            log_totals = log_integrals(fitted.log_prob, rows, target, train)
-        else:
-            log_totals = log_sum_exp(state_scores(fitted.log_prob, rows, [target]), axis=1)
-        total[observed] += scores[observed] - log_totals
-    return total

@@ -9,10 +9,14 @@ import pandas as pd
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Codes, Floats
 from samefold.errors import ImpossibleEvidenceError
+from samefold.experiments.metrics.statistics import Sampling, estimate
 from samefold.protocol import Predicts
 
 CALIBRATION_BINS = 10
 """The customary number. More bins show finer faults, with more noise in each."""
+COVERAGE = 0.9
+"""The probability of the central interval whose coverage is measured."""
+FORECAST_METRICS = "rmse", "rmse_se", "mape", "mape_se", "coverage", "coverage_se"
 
 
 def accuracy(predicted: Floats, truth: Codes) -> Floats:
@@ -116,6 +120,31 @@ def prediction_summary(totals: Sequence[PredictionTotals]) -> dict[str, float]:
     means = {name: sum(part.sums[name] for part in totals) / cells for name in names}
     gaps = (bins["confidence"] - bins["accuracy"]).abs()
     return means | {"calibration_error": float(gaps @ bins["cells"]) / cells}
+
+
+def forecast_errors(truth: Floats, means: Floats, is_covered: np.ndarray) -> Floats:
+    """Each row's squared error, absolute error over |truth|, and 1 if its interval holds the truth.
+
+    The shape is (3, rows). All three are NaN where the truth is no number, and the second is
+    infinite where it is 0.
+    """
+    with np.errstate(all="ignore"):
+        errors = np.abs(means - truth)
+        relative = np.where(truth == 0, np.inf, errors / np.abs(truth))
+        return np.where(np.isfinite(truth), [errors**2, relative, is_covered], np.nan)
+
+
+def forecast_summary(errors: Floats, sampling: Sampling) -> dict[str, float]:
+    """The `FORECAST_METRICS` from `forecast_errors`. The RMSE's error is to first order."""
+    masses = sampling.masses()
+    known = np.flatnonzero(~np.isnan(errors[0]) & (True if masses is None else masses > 0))
+    if not len(known):
+        return {}
+    squared, relative, covered = (estimate(line[known], sampling.take(known)) for line in errors)
+    rmse = float(np.sqrt(squared.mean))
+    mape = relative if np.isfinite(relative.mean) else (np.nan, np.nan)
+    values = rmse, squared.se / (2 * rmse) if rmse else 0.0, *mape, *covered
+    return dict(zip(FORECAST_METRICS, values, strict=True))
 
 
 def _predictions(fitted: Predicts, rows: Dataset, target: Hashable) -> Floats:

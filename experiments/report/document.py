@@ -52,7 +52,7 @@ class Code:
 class Table:
     """A table. One with a `name` is also exported, as `exact` where that differs.
 
-    A terminal that is too narrow for it leaves out the `optional` columns.
+    A narrow terminal leaves out `optional` columns, in that order, until the table fits.
     """
 
     frame: pd.DataFrame
@@ -169,9 +169,11 @@ def show(document: Document, console: Console) -> None:
             if block.caption:
                 say(block.caption, "italic")
             width, console.width = console.width, _UNLIMITED_WIDTH
-            grid = _grid(block.frame, console.encoding)
-            if console.is_terminal and console.measure(grid).maximum > width:
-                grid = _grid(block.frame.drop(columns=list(block.optional)), console.encoding)
+            for dropped in range(len(block.optional) + 1):
+                frame = block.frame.drop(columns=list(block.optional[:dropped]))
+                grid = _grid(frame, console.encoding)
+                if not console.is_terminal or console.measure(grid).maximum <= width:
+                    break
             console.print(grid)
             console.width = width
             console.print()

@@ -249,3 +249,32 @@ def test_folds_of_other_sizes_share_one_compilation(line, monkeypatch):
     result = sf.compare(line, [model, "native.chow_liu"], target="y", folds=4, workers=0)
     assert len(calls) == 1
     assert "Not converged" in result.conditional.loc[model.label, "note"]
+
+
+@pytest.mark.parametrize("kind", ["censored", "hurdle", "log"])
+def test_a_bounded_target_keeps_its_score_and_gets_its_mean(kind):
+    def build(frame):
+        with pm.Model() as model:
+            mean, y = pm.Normal("mean", 0, 1e-3), frame["y"].to_numpy()
+            if kind == "censored":
+                pm.Censored("y", pm.Normal.dist(mean, 1), lower=0, upper=None, observed=y)
+            elif kind == "hurdle":
+                pm.HurdleLogNormal("y", 0.5, mean, 0.5, observed=y)
+            else:
+                pm.Normal("y", mean, 0.5, observed=np.log(y))
+        return model
+
+    x, z, coin = np.random.default_rng(5).normal(size=(3, 120))
+    y, mean = {
+        "censored": (z.clip(0), stats.norm.pdf(0)),
+        "hurdle": (np.exp(z / 2) * (coin > 0), np.exp(1 / 8) / 2),
+        "log": (np.exp(z / 2), np.exp(1 / 8)),
+    }[kind]
+    frame = pd.DataFrame({"x": x, "y": y})
+    model = sf.from_pymc(build, sampler="laplace", draws=20, chains=2)
+    result = sf.compare(frame[:90], model, test=frame[90:], target="y", seeds=1, workers=0)
+    found = result.conditional.iloc[0]
+    assert found["log_likelihood"] == pytest.approx(
+        model.fit(frame[:90]).log_prob(frame[90:]).mean()
+    )
+    assert found["rmse"] == pytest.approx(np.sqrt(np.mean((y[90:] - mean) ** 2)), rel=0.01)

@@ -1,40 +1,13 @@
 """Regressions, classifiers and densities on the leaderboards."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from strangers import Formula, Scorer, compare
 
 import samefold as sf
 from samefold.distributions.bridging import WithinBins
-
-
-def compare(*args, **options):
-    return sf.compare(*args, workers=0, progress=False, **options)
-
-
-@dataclass(frozen=True)
-class Scorer:
-    score: object
-    scored_columns: tuple
-
-    def log_prob(self, data):
-        return np.asarray(self.score(data.to_values()), dtype=float)
-
-
-@dataclass(frozen=True)
-class Known:
-    """Scores these columns by a formula, and learns nothing."""
-
-    score: object
-    scored_columns: tuple
-    takes_real_columns = True
-    is_deterministic = True
-
-    def fit(self, data, *, seed=0):
-        return Scorer(self.score, self.scored_columns)
 
 
 @pytest.fixture
@@ -65,7 +38,7 @@ def joint_density(frame):
 
 
 def test_a_classifier_is_ranked_beside_the_conditionals_and_never_beside_whole_rows(answers):
-    models = {"true": Known(classify, ("y",)), "alone": "native.independent"}
+    models = {"true": Formula(classify, ("y",)), "alone": "native.independent"}
     result = compare(answers, models, target="y")
     assert result.ranked.index.tolist() == ["alone"]
     assert result.table.loc["true", "status"] == "conditional"
@@ -83,9 +56,9 @@ def test_a_classifier_is_ranked_beside_the_conditionals_and_never_beside_whole_r
 
 def test_without_a_target_conditional_models_are_ranked_among_themselves(answers):
     models = {
-        "true": Known(classify, ("y",)),
-        "coin": Known(lambda frame: np.full(len(frame), np.log(0.5)), ("y",)),
-        "of b": Known(lambda frame: np.full(len(frame), -np.log(3)), ("b",)),
+        "true": Formula(classify, ("y",)),
+        "coin": Formula(lambda frame: np.full(len(frame), np.log(0.5)), ("y",)),
+        "of b": Formula(lambda frame: np.full(len(frame), -np.log(3)), ("b",)),
     }
     result = compare(answers, models)
     assert result.conditional["status"].to_dict() == {
@@ -100,32 +73,32 @@ def test_without_a_target_conditional_models_are_ranked_among_themselves(answers
 
 
 def test_a_model_of_another_column_than_the_target_declines(answers):
-    result = compare(answers, {"true": Known(classify, ("y",))}, target="b")
+    result = compare(answers, {"true": Formula(classify, ("y",))}, target="b")
     assert result.table.loc["true", "note"] == "It scores 'y', and `target` is 'b'."
 
 
 def test_a_classifier_that_reads_its_target_is_invalid(answers):
-    peeking = Known(lambda frame: np.full(len(frame), np.log(0.99)), ("y",))
+    peeking = Formula(lambda frame: np.full(len(frame), np.log(0.99)), ("y",))
     line = compare(answers, {"peeking": peeking}).table.loc["peeking"]
     assert line["status"] == "invalid"
     assert "sum to 1.98" in line["note"]
 
 
 def test_a_joint_density_has_the_conditional_of_its_own_regression(line):
-    models = {"regression": Known(regress, ("y",)), "joint": Known(joint_density, ("x", "y"))}
+    models = {"regression": Formula(regress, ("y",)), "joint": Formula(joint_density, ("x", "y"))}
     result = compare(line, models, target="y")
     assert result.conditional["log_likelihood"].tolist() == pytest.approx(
         [regress(line).mean()] * 2, abs=1e-4
     )
     assert result.conditional.loc["regression", "mass"] == "integrated"
     assert result.table.loc["joint", "log_likelihood"] == pytest.approx(joint_density(line).mean())
-    assert result.table.loc["joint", "mass"].startswith(("0.9", "1.0"))
+    assert result.table.loc["joint", "mass"] == "integrated"
 
 
 def test_a_missing_jacobian_is_invalid(line):
     models = {
-        "regression": Known(lambda frame: regress(frame) + np.log(1.5), ("y",)),
-        "joint": Known(lambda frame: joint_density(frame) + np.log(1.5), ("x", "y")),
+        "regression": Formula(lambda frame: regress(frame) + np.log(1.5), ("y",)),
+        "joint": Formula(lambda frame: joint_density(frame) + np.log(1.5), ("x", "y")),
     }
     table = compare(line, models).table
     assert table["status"].tolist() == ["invalid"] * 2
@@ -135,7 +108,7 @@ def test_a_missing_jacobian_is_invalid(line):
 def test_models_of_bins_are_put_on_the_scale_of_a_density_and_keep_their_gaps(line, tmp_path):
     binned = ["native.chow_liu", "native.independent"]
     alone = compare(line, binned, target="y", out=tmp_path)
-    compare(line, {"true": Known(joint_density, ("x", "y"))}, target="y", out=tmp_path)
+    compare(line, {"true": Formula(joint_density, ("x", "y"))}, target="y", out=tmp_path)
     together = sf.load(tmp_path)
     for before, after in [(alone.table, together.table), (alone.conditional, together.conditional)]:
         scores = after["log_likelihood"]
@@ -165,7 +138,7 @@ def test_the_density_within_each_bin_has_mass_one_and_matches_its_draws(shape):
 
 
 def test_a_stack_leaves_out_a_conditional_model(answers):
-    result = compare(answers, [Known(classify, ("y",)), "native.independent"], stack=True)
+    result = compare(answers, [Formula(classify, ("y",)), "native.independent"], stack=True)
     assert result.rows["stack"].to_numpy() == pytest.approx(result.rows["native.independent"])
 
 
@@ -178,7 +151,7 @@ def test_a_strangers_draws_are_diagnosed(answers):
             posterior = xarray.Dataset({"mu": (("chain", "draw"), draws)})
             return xarray.DataTree.from_dict({"posterior": posterior})
 
-    class Sampled(Known):
+    class Sampled(Formula):
         def fit(self, data, *, seed=0):
             return Stuck(self.score, self.scored_columns)
 

@@ -104,3 +104,19 @@ def test_the_default_run_on_titanic_can_be_trusted_and_fits_a_terminal(shared):
     rules = [line for line in screen.getvalue().splitlines() if line.startswith("─")]
     assert len(rules) == 2
     assert max(map(len, rules)) <= 80
+
+
+def test_real_columns_bring_densities():
+    def labels(frame, target):
+        job = make_job(fold_rows(sf.Dataset.from_frame(frame)))
+        return {entry.label for entry in default_entries(job, target) if not entry.excuse}
+
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=list("abc"))
+    mixed, discrete = frame.assign(c=frame["c"] > 0), frame > 0
+    densities = labels(mixed, None) - labels(discrete, None)
+    assert densities == {
+        "native.gaussian_network",
+        "native.gaussian_mixture",
+        "native.chow_liu:bins=3|5|8|12|20",
+    }
+    assert "native.gaussian_naive_bayes" in labels(mixed, "c") - labels(mixed, "a")
