@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from math import prod
@@ -14,6 +15,7 @@ from samefold.adapters.bayesian_search import BayesianSearch
 from samefold.data.dataset import Data, Dataset, as_dataset
 from samefold.data.matching import encode
 from samefold.data.schema import Ints
+from samefold.distributions.densities import DensityDistribution
 from samefold.distributions.tables import TableDistribution
 from samefold.errors import InputError, suggestion
 from samefold.experiments.harness import labels
@@ -42,12 +44,13 @@ USUAL_RANGES: Space = {
     "alpha": Range(0.01, 10.0, log=True),
     "shrinkage": Range(0.3, 300.0, log=True),
     "order": Range(0, 4),
-    "score": Grid("bic", "aic", "bdeu", "k2"),
+    "score": Grid("bic", "aic", "bdeu", "k2", "bge"),
     "max_parents": Range(1, 8),
     "l1": Range(0.1, 50.0, log=True),
     "decay": Range(0.1, 100.0, log=True),
 }
-"""With no space given, each of these that a model has and leaves open is tuned."""
+"""With no space given, each of these that a model has and leaves open is tuned, over the
+scores that it takes."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,7 +65,7 @@ class Tuning(Showable):
 
     spec: str
     selection: Selection
-    fitted: TableDistribution
+    fitted: TableDistribution | DensityDistribution
 
     @property
     def best(self) -> dict[str, Any]:
@@ -76,6 +79,11 @@ class Tuning(Showable):
         curve.index = pd.RangeIndex(1, len(curve) + 1, name="trial")
         return curve.assign(best_so_far=curve["log_likelihood"].cummax())
 
+    @property
+    def _measure(self) -> str:
+        is_density = isinstance(self.fitted, DensityDistribution) and self.fitted.schema.real_names
+        return "log density" if is_density else "log-likelihood"
+
     def plot(self) -> "Figure":
         """Each trial's score, and the best so far."""
         from samefold.experiments.report.figures import BLUE, GREY, new_figure
@@ -84,7 +92,7 @@ class Tuning(Showable):
         table = self.table
         axes.plot(table["log_likelihood"], "o", color=GREY, ms=5, label="trial")
         axes.step(table.index, table["best_so_far"], where="post", color=BLUE, label="best so far")
-        axes.set(xlabel="trial", ylabel="validation log-likelihood")
+        axes.set(xlabel="trial", ylabel=f"validation {self._measure}")
         axes.locator_params("x", integer=True)
         axes.legend(frameon=False)
         return figure
@@ -97,7 +105,7 @@ class Tuning(Showable):
         """The trials and their plot."""
         table = self.table
         verdict = (
-            f"Best of {len(table)} trials: -m {self.spec}, with validation log-likelihood "
+            f"Best of {len(table)} trials: -m {self.spec}, with validation {self._measure} "
             f"{table['log_likelihood'].max():.4f}. That score chose it, so it is optimistic."
         )
         blocks = [Table(table, "", "trials"), Picture(self.plot, "Progress.", "progress")]
@@ -139,6 +147,8 @@ def tuned(
     known = inspect.signature(factory).parameters
     if space is None:
         space = {key: v for key, v in USUAL_RANGES.items() if key in known and key not in fixed}
+        if "score" in space:
+            space = {**space, "score": _scores_taken(model)}
     ranges = {key: v if isinstance(v, Range | Grid) else Grid(v) for key, v in space.items()}
     if not isinstance(model, str) and (unknown := [key for key in ranges if key not in known]):
         raise InputError(f"{name} has no setting {unknown[0]!r}. {suggestion(unknown[0], known)}")
@@ -220,6 +230,18 @@ def tune(
     assert selection is not None
     spec = format_spec(name, fixed | selection.chosen | selection.stopping)
     return Tuning(spec, selection, fitted)
+
+
+def _scores_taken(model: str | Model) -> Grid:
+    """A network of categorical columns and a Gaussian one have different scores."""
+    usual, taken = USUAL_RANGES["score"], []
+    assert isinstance(usual, Grid)
+    for score in usual.values:
+        with suppress(InputError):
+            with_settings(model, score=score)
+            taken.append(score)
+    # With none, some other setting is wrong, and building the model will say which.
+    return Grid(*taken) if taken else usual
 
 
 def _training_groups(parts: list[Any], groups: Any, kept: Ints | None) -> Ints:

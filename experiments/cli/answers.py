@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from samefold import backends
 from samefold.data.schema import Schema
+from samefold.distributions.densities import DensityDistribution
 from samefold.distributions.sequences import SequenceChain
 from samefold.errors import InputError
 from samefold.experiments.report.document import Block, Document, Heading, Showable, Table, Text
@@ -22,17 +24,23 @@ from samefold.reading.source import Source
 from samefold.saving import load_model
 from samefold.settings import setting_help
 
+_USUAL_LEVEL = 0.9
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Answer(Showable):
-    """A table under its question."""
+    """A table under its question, and any second table of real columns."""
 
     question: str
     table: pd.DataFrame
+    real_columns: "Answer | None" = None
 
     def summary(self) -> Document:
-        """The table."""
-        return Document("Query", "", [Table(self.table, self.question, "answer")])
+        """The tables."""
+        tables = [Table(self.table, self.question, "answer")]
+        if real := self.real_columns:
+            tables.append(Table(real.table, real.question, "real_columns"))
+        return Document("Query", "", tables)
 
 
 def open_model(path: Path, encoding: str | None = None) -> Any:
@@ -54,9 +62,12 @@ def answer(
     explained: bool,
     samples: int | None,
     seed: int,
+    level: float | None = None,
 ) -> Answer:
     """The answer to `samefold query`."""
     modes = most_probable + explained + (samples is not None)
+    if level is not None and not isinstance(fitted, DensityDistribution):
+        raise InputError("--level is for the real columns of a density, which this model is not.")
     if isinstance(fitted, SequenceChain):
         if given or modes:
             raise InputError("A chain takes only the symbols so far.")
@@ -71,16 +82,73 @@ def answer(
     if most_probable:
         values = fitted.impute(row).iloc[0].rename_axis("column").astype(object)
         table = values[names or slice(None)].to_frame("value")
-        return Answer(f"The most probable row{condition}", table)
+        subject = "The most probable row"
+        if isinstance(fitted, DensityDistribution):
+            subject = "Each real column's mean, and each other's likeliest state"
+        return Answer(f"{subject}{condition}", table)
     if explained:
         if len(names) != 1:
             raise InputError("--explain needs exactly one column.")
+        if isinstance(fitted, DensityDistribution):
+            return Answer(question, _explained_density(fitted, names[0], evidence))
         return Answer(question, explain(fitted, names[0], evidence))
+    if isinstance(fitted, DensityDistribution) and set(names) & set(fitted.schema.real_names):
+        return _described(fitted, names, evidence, condition, level, samples, seed)
+    if isinstance(fitted, DensityDistribution) and not names:
+        return _described(fitted, None, evidence, condition, level, samples, seed)
     if samples is not None:
         return Answer(question, fitted.estimate(names, evidence, samples=samples, seed=seed))
     if names:
         return Answer(question, fitted.query(names, evidence).to_frame())
     return Answer(question, fitted.posteriors(row).iloc[0].to_frame("probability"))
+
+
+def _described(
+    fitted: DensityDistribution,
+    names: list[Hashable] | None,
+    evidence: dict[Hashable, str],
+    condition: str,
+    level: float | None,
+    samples: int | None,
+    seed: int,
+) -> Answer:
+    """Each of these columns by itself, or else all that are not given. Real ones are summarised."""
+    names = names or [name for name in fitted.schema.names if name not in evidence]
+    if not names:
+        raise InputError("Every column is given, so there is none to ask about.")
+    level, real = _USUAL_LEVEL if level is None else level, fitted.schema.real_names
+    sampling = {} if samples is None else {"samples": samples}
+    described = None
+    if asked := [name for name in names if name in real]:
+        table = fitted.describe(asked, evidence, level=level, seed=seed, **sampling)
+        question = f"Mean, standard deviation and central {100 * level:g}% interval{condition}"
+        described = Answer(question, table if table["se"].any() else table.drop(columns="se"))
+    by_column = [
+        fitted.estimate([name], evidence, seed=seed, **sampling)
+        if sampling
+        else fitted.query([name], evidence).to_frame()
+        for name in names
+        if name not in real
+    ]
+    if described and not by_column:
+        return described
+    labels = [(part.index.name, state) for part in by_column for state in part.index]
+    index = pd.MultiIndex.from_tuples(labels, names=["column", "state"])
+    return Answer(f"P(each column{condition})", pd.concat(by_column).set_axis(index), described)
+
+
+def _explained_density(
+    fitted: DensityDistribution, target: Hashable, evidence: dict[Hashable, str]
+) -> pd.DataFrame:
+    """Bayes' theorem, where the likelihood and the evidence are densities."""
+    if target in fitted.schema.real_names:
+        raise InputError(f"--explain needs a categorical column, and {target!r} is real.")
+    prior, posterior = fitted.query([target]), fitted.query([target], evidence)
+    total = float(np.exp(fitted.log_evidence(pd.DataFrame([evidence], index=[0]))[0]))
+    likelihood = posterior * total / prior
+    return pd.DataFrame(
+        {"prior": prior, "likelihood": likelihood, "evidence": total, "posterior": posterior}
+    )
 
 
 def _column(schema: Schema, text: str) -> Hashable:

@@ -213,7 +213,10 @@ def fit_command(
     fitted = fit_with(learner, data, None, seed)
     if is_network_file:
         if optional_network(fitted) is None:
-            raise InputError(f"{spec} is no network. Use a name such as {out.stem}.model.")
+            reason = "is no network"
+            if isinstance(fitted, sf.DensityDistribution):
+                reason = "gives a density, which a network file cannot hold"
+            raise InputError(f"{spec} {reason}. Use a name such as {out.stem}.model.")
         with warnings.catch_warnings(record=True, action="always") as losses:
             network_of(fitted).save(out)
         for loss in losses:
@@ -228,7 +231,9 @@ def fit_command(
     if as_json:
         summary = {"model": label_of(learner), "file": str(out), "training_log_likelihood": score}
         print_json(summary)
-    say(f"Wrote {out}: {label_of(learner)}, with training log-likelihood {score:.4f}.")
+    is_density = isinstance(fitted, sf.DensityDistribution) and data.schema.real_names
+    measure = "log density" if is_density else "log-likelihood"
+    say(f"Wrote {out}: {label_of(learner)}, with training {measure} {score:.4f}.")
 
 
 def _is_input(out: Path, file: str) -> bool:
@@ -246,6 +251,9 @@ def _is_input(out: Path, file: str) -> bool:
 @click.option("-g", "--given", multiple=True, metavar="COLUMN=VALUE", help="Evidence. Repeatable.")
 @click.option("--most-probable", is_flag=True, help="The likeliest values of all other columns.")
 @click.option("--explain", is_flag=True, help="Show Bayes' theorem for the one column asked about.")
+@click.option(
+    "--level", type=float, help="The probability of a real column's interval. [default: 0.9]"
+)
 @click.option("--samples", type=options.COUNT, help="Estimate by sampling, with a standard error.")
 @options.network_encoding_option
 @options.seed_option
@@ -256,6 +264,7 @@ def query_command(
     given: tuple[str, ...],
     most_probable: bool,
     explain: bool,
+    level: float | None,
     samples: int | None,
     encoding: str | None,
     seed: int,
@@ -265,18 +274,20 @@ def query_command(
 
     A network is a .bif, .bifxml, .xml, .net, .xdsl, .dsc or .uai file.
 
-    With no COLUMNS, every column's distribution is shown. For a chain over sequences, COLUMNS
+    With no COLUMNS, every column's distribution is shown. A density gives a real column's mean,
+    standard deviation and central interval. For a chain over sequences, COLUMNS
     are the symbols so far, and the answer is the next one.
 
     \b
     Examples:
       samefold query votes.model vote -g PID=6
       samefold query votes.bif PID selfLR -g vote=1 -g ClinLR=2
+      samefold query iris.model petal_length -g species=setosa
     """
     from samefold.experiments.cli.answers import answer, open_model
 
     fitted = open_model(model, encoding)
-    finish(answer(fitted, columns, given, most_probable, explain, samples, seed), as_json)
+    finish(answer(fitted, columns, given, most_probable, explain, samples, seed, level), as_json)
 
 
 @COMMANDS.command("models")

@@ -119,8 +119,10 @@ def _binning(texts: tuple[str, ...]) -> Any:
         is_edges = isinstance(value, tuple | list) and all(
             isinstance(v, int | float) for v in value
         )
-        if not (is_edges or isinstance(value, int) or value == "ceil"):
-            raise InputError(f"--bins takes a count, ceil, or edges such as 18,40,65; got {how!r}.")
+        if not (is_edges or isinstance(value, int) or value in ("ceil", "real")):
+            raise InputError(
+                f"--bins takes a count, ceil, real, or edges such as 18,40,65; got {how!r}."
+            )
         named[column] = value
     if "" in named and len(named) > 1:
         raise InputError("Give --bins either once for all measurements, or per column.")

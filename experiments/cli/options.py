@@ -114,7 +114,8 @@ table_options = together(
         "--bins",
         multiple=True,
         metavar="[COLUMN=]HOW",
-        help="Bin measurements, or one column: a count, ceil, or edges such as 18,40,65.",
+        help="Bin measurements, or one column: a count, ceil, or edges such as 18,40,65. "
+        "COLUMN=real makes a column of few numbers a measurement.",
     ),
     click.option(
         "--missing",

@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import needs
 
@@ -110,3 +111,11 @@ def test_a_users_dataclass_is_tuned_even_if_it_cannot_be_imported(data):
 def test_what_cannot_be_tuned_is_refused(model, message):
     with pytest.raises(sf.InputError, match=message):
         sf.tuned(model, {"alfa": [1, 2]}, method="grid")
+
+
+def test_a_gaussian_network_is_tuned_over_its_own_scores():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)).cumsum(axis=1))
+    result = sf.tune(frame, "native.gaussian_network", method="random", budget=12)
+    assert set(result.table["score"]) == {"bic", "aic", "bge"}
+    assert "validation log density" in result.summary().verdict
+    assert "bge" not in sf.tuned("native.hill_climb", method="random").label

@@ -95,7 +95,8 @@ def test_progress_in_a_notebook_needs_no_widgets(data, monkeypatch, capsys):
 def test_the_default_run_on_titanic_can_be_trusted_and_fits_a_terminal(shared):
     result = sf.compare(sf.read(shared / "data/tables/titanic_train.csv"), target="Survived")
     assert set(result.table["status"]) == {"ok"}
-    assert set(result.table["note"]) == {""}
+    assert set(result.table["note"].drop("native.gaussian_network")) == {""}
+    assert "imputation" in result.table.loc["native.gaussian_network", "note"]
     assert "predicts 'Survived' best" in result.verdict
     show(
         result.summary(),
