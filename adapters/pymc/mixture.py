@@ -4,6 +4,9 @@ Each Dirichlet is written by stick-breaking: state i takes a Beta-distributed fr
 earlier states left. Given each row's class, those fractions are independent in the posterior too,
 so NUTS needs only short trajectories. PyMC's simplex transform instead ties every state to the
 rarest one, so that on a table with empty cells each draw takes the longest trajectory allowed.
+
+A real column's precision is written as a share of the greatest that its floor allows. The prior, a
+Gamma cut off there, is then a Beta(shape, 1) on that share times exp(-rate * precision).
 """
 
 from dataclasses import dataclass, replace
@@ -13,11 +16,18 @@ from typing import Any
 import numpy as np
 
 from samefold.adapters.base import load
+from samefold.data.cells import categorical_part
 from samefold.data.distinct import DistinctRows
 from samefold.data.schema import Codes, Floats, Ints, Schema
 from samefold.errors import require_cells
 from samefold.latent_class.draws import MixtureDraws, Point
 from samefold.latent_class.posterior import MixtureSampler, RunChain
+from samefold.latent_class.real_columns import (
+    NO_REAL_COLUMNS,
+    PRECISION_RATE,
+    PRECISION_SHAPE,
+    RealColumns,
+)
 from samefold.numerics import safe_log
 from samefold.settings import PositiveInt
 
@@ -29,8 +39,9 @@ _STATS = {"lp": "logp", "diverging": "diverging", "energy": "energy", "n_steps":
 class Mixture(MixtureSampler):
     """Bayesian latent classes in PyMC, with the class summed out of each row.
 
-    `fit` returns a `MixturePosterior`. The first fit for each `k` and size of table compiles the
-    model, which can take half a minute.
+    A real column is normal within each class, under a weak prior that is scaled from the training
+    rows. `fit` returns a `MixturePosterior`. The first fit for each `k` and size of table compiles
+    the model, which can take half a minute.
 
     Args:
         k: Number of latent classes.
@@ -63,39 +74,65 @@ class Mixture(MixtureSampler):
 
     def prepare(self, schema: Schema) -> None:
         """Import PyMC and compile the model, which then serves every fold."""
-        self._compiled(Sticks(schema.cardinalities))
+        self._compiled(Sticks(categorical_part(schema).cardinalities), len(schema.real_names))
 
-    def chain_runner(self, schema: Schema, rows: DistinctRows) -> RunChain:
-        require_cells(len(rows.counts) * int(schema.first_state[-1]), "Fit a sample of the rows.")
-        k = self.k
+    def chain_runner(
+        self, schema: Schema, rows: DistinctRows, real: RealColumns = NO_REAL_COLUMNS
+    ) -> RunChain:
+        k, real_columns = self.k, len(real.numbers)
+        per_row = int(schema.first_state[-1]) + k * real_columns
+        require_cells(len(rows.counts) * per_row, "Fit a sample of the rows.")
         classes, tables = Sticks(np.array([k])), Sticks(schema.cardinalities)
-        if (compiled := self._compiled(tables)) is not None:
-            after = classes.states_after, np.tile(tables.states_after, k)
-            prior = np.repeat([self.concentration, self.alpha], list(map(len, after)))
-            compiled = compiled.with_data(
-                prior_taken=prior,
-                prior_passed=prior * np.concatenate(after),
-                # The last line, all ones, adds each class's log weight to every row.
-                indicators=np.vstack([tables.indicators(rows.columns), np.ones(len(rows.counts))]),
-                counts=rows.counts.astype(np.float64),
-            )
+        if (compiled := self._compiled(tables, real_columns)) is not None:
+            compiled = compiled.with_data(**self._model_data(classes, tables, rows, real))
 
         def run(start: Point, tune: int, draws: int, seed: int) -> MixtureDraws:
-            fractions: Floats = np.empty((1, draws, 0))
+            found: dict[str, Floats] = {}
             stats: dict[str, np.ndarray] = {"diverging": np.zeros((1, draws), bool)}
             if compiled is not None:
-                first = np.append(classes.logits(start.weights), tables.logits(start.profiles))
-                fractions, stats = _sample(compiled, first, tune, draws, seed, self.max_depth)
+                shares = (real.floors / start.deviations) ** 2
+                parts = (
+                    classes.logits(start.weights),
+                    tables.logits(start.profiles),
+                    start.means,
+                    safe_log(shares) - safe_log(1 - shares),
+                )
+                first = np.concatenate([part.ravel() for part in parts])
+                found, stats = _sample(compiled, first, tune, draws, seed, self.max_depth)
+            fractions = found.get("fractions", np.empty((1, draws, 0)))
             by_class = fractions[..., k - 1 :].reshape(1, draws, k, len(tables))
             weights = classes.probabilities(fractions[..., : k - 1])
-            return MixtureDraws(weights, tables.probabilities(by_class), stats)
+            chain = MixtureDraws(weights, tables.probabilities(by_class), stats)
+            if not real_columns:
+                return chain
+            deviations = real.floors / np.sqrt(found["precision_shares"])
+            return replace(chain, means=found["means"], deviations=deviations)
 
         return run
 
-    def _compiled(self, tables: "Sticks") -> Any:
+    def _model_data(
+        self, classes: "Sticks", tables: "Sticks", rows: DistinctRows, real: RealColumns
+    ) -> dict[str, Floats]:
+        """The rows and the priors, under the names that `_compile` gives them."""
+        data: dict[str, Floats] = {"counts": rows.counts.astype(np.float64)}
+        if len(classes) or len(tables):
+            after = classes.states_after, np.tile(tables.states_after, self.k)
+            prior = np.repeat([self.concentration, self.alpha], list(map(len, after)))
+            data["prior_taken"], data["prior_passed"] = prior, prior * np.concatenate(after)
+            # The last line, all ones, adds each class's log weight to every row.
+            ones = np.ones(len(rows.counts))
+            data["indicators"] = np.vstack([tables.indicators(rows.columns), ones])
+        if len(real.numbers):
+            data["numbers"] = np.nan_to_num(real.numbers)
+            data["is_number"] = np.isfinite(real.numbers).astype(np.float64)
+            data["reaches"], data["floors"] = real.reaches, real.floors
+        return data
+
+    def _compiled(self, tables: "Sticks", real_columns: int) -> Any:
         """The compiled model, or None if it has no free parameter."""
         load("pymc", "pymc", "nutpie")
-        return _compile(self.k, len(tables)) if self.k > 1 or len(tables) else None
+        is_free = self.k > 1 or len(tables) or real_columns
+        return _compile(self.k, len(tables), real_columns) if is_free else None
 
 
 class Sticks:
@@ -140,8 +177,8 @@ class Sticks:
 
 
 @lru_cache(maxsize=8)
-def _compile(k: int, breaks: int) -> Any:
-    """Compile k classes with this many breaks each. The rows and priors are supplied later."""
+def _compile(k: int, breaks: int, real_columns: int) -> Any:
+    """Compile k classes, each with these breaks and normals. Rows and priors are supplied later."""
     import nutpie
     import pymc as pm
     import pytensor.tensor as pt
@@ -149,17 +186,11 @@ def _compile(k: int, breaks: int) -> Any:
 
     from samefold.adapters.pymc.compiling import without_c
 
-    size = k - 1 + k * breaks
-    by_weight = Sticks(np.array([k])).indicators(np.arange(k, dtype=np.int16)[None]).T
     with pm.Model() as model:
-        prior = (pm.Data(name, np.ones(size)) for name in ("prior_taken", "prior_passed"))
-        fractions = pm.Beta("fractions", *prior, shape=size)
-        taken, passed = pt.log(fractions), pt.log1p(-fractions)
-        log_weights = by_weight @ pt.concatenate([taken[: k - 1], passed[: k - 1]])
-        tables = [logs[k - 1 :].reshape((k, breaks)) for logs in (taken, passed)]
-        logs = pt.concatenate([*tables, log_weights[:, None]], axis=1)
         # pm.Mixture would give each cell a class of its own, which is a different model.
-        by_class = logs @ pm.Data("indicators", np.zeros((2 * breaks + 1, 2)))
+        by_class: Any = _categorical_scores(k, breaks) if k > 1 or breaks else 0
+        if real_columns:
+            by_class += _normal_scores(k, real_columns)
         top = disconnected_grad(by_class.max(axis=0))
         by_row = top + pt.log(pt.exp(by_class - top).sum(axis=0))
         pm.Potential("likelihood", pt.sum(pm.Data("counts", np.zeros(2)) * by_row))
@@ -167,10 +198,42 @@ def _compile(k: int, breaks: int) -> Any:
         return nutpie.compile_pymc_model(model, freeze_model=False)
 
 
+def _categorical_scores(k: int, breaks: int) -> Any:
+    """Add the weights and tables to the open model. Returns log P(class, codes), (k, rows)."""
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    size = k - 1 + k * breaks
+    by_weight = Sticks(np.array([k])).indicators(np.arange(k, dtype=np.int16)[None]).T
+    prior = (pm.Data(name, np.ones(size)) for name in ("prior_taken", "prior_passed"))
+    fractions = pm.Beta("fractions", *prior, shape=size)
+    taken, passed = pt.log(fractions), pt.log1p(-fractions)
+    log_weights = by_weight @ pt.concatenate([taken[: k - 1], passed[: k - 1]])
+    tables = [logs[k - 1 :].reshape((k, breaks)) for logs in (taken, passed)]
+    logs = pt.concatenate([*tables, log_weights[:, None]], axis=1)
+    return logs @ pm.Data("indicators", np.zeros((2 * breaks + 1, 2)))
+
+
+def _normal_scores(k: int, columns: int) -> Any:
+    """Add the normals to the open model. Returns log p(numbers | class) + a constant, (k, rows)."""
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    reaches, floors = (pm.Data(name, np.ones(columns)) for name in ("reaches", "floors"))
+    numbers, is_number = (
+        pm.Data(name, np.zeros((columns, 2))) for name in ("numbers", "is_number")
+    )
+    means = pm.Normal("means", 0, reaches, shape=(k, columns))
+    precisions = pm.Beta("precision_shares", PRECISION_SHAPE, 1, shape=(k, columns)) / floors**2
+    pm.Potential("precision_prior", -PRECISION_RATE * precisions.sum())
+    squares = precisions[:, :, None] * is_number * (numbers - means[:, :, None]) ** 2
+    return (pt.log(precisions) @ is_number - squares.sum(axis=1)) / 2
+
+
 def _sample(
     compiled: Any, start: Floats, tune: int, draws: int, seed: int, depth: int
-) -> tuple[Floats, dict[str, np.ndarray]]:
-    """Run a chain from these log odds. Returns fractions, (1, draws, breaks), and statistics."""
+) -> tuple[dict[str, Floats], dict[str, np.ndarray]]:
+    """Run a chain from an unconstrained point. Returns its variables and statistics, by name."""
     import nutpie
 
     trace = nutpie.sample(
@@ -185,4 +248,4 @@ def _sample(
         progress_bar=False,
     )
     stats = {name: trace.sample_stats[source].values for name, source in _STATS.items()}
-    return trace.posterior["fractions"].values, stats
+    return {name: draws.values for name, draws in trace.posterior.data_vars.items()}, stats

@@ -88,16 +88,17 @@ class LatentClasses(FittedMixture):
         return f"{classes} over {counted(len(self.schema), 'column')}"
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        return class_tables(self.schema, self.point)
+        return class_tables(self.weights, self.profiles)
 
     def _stored(self) -> dict[str, Any]:
         """Laid out as a posterior is, with one chain of one draw."""
-        draws = {name: values[None, None] for name, values in self.point._asdict().items()}
+        point = self.point
+        draws = {"weights": point.weights[None, None], "profiles": point.profiles[None, None]}
         return {"draws": draws | {"stats": {}}} | {name: vars(self)[name] for name in FIT_RECORD}
 
     @classmethod
     def _restored(cls, schema: Schema, stored: Mapping[str, Any]) -> Self:
-        point = Point(*(stored["draws"][name][0, 0] for name in Point._fields))
+        point = Point(*(stored["draws"][name][0, 0] for name in ("weights", "profiles")))
         return cls.at(schema, point, **{name: stored[name] for name in stored.keys() & FIT_RECORD})
 
 
@@ -106,10 +107,17 @@ def profile_table(schema: Schema, point: Point) -> pd.DataFrame:
     return pd.DataFrame(point.profiles.T, schema.state_labels).rename_axis(columns="class")
 
 
-def class_tables(schema: Schema, point: Point) -> dict[str, pd.DataFrame]:
+def class_tables(
+    weights: Floats, profiles: pd.DataFrame, others: Mapping[str, pd.DataFrame] | None = None
+) -> dict[str, pd.DataFrame]:
     """What a latent-class model prints. Of many classes, it shows the heaviest."""
-    shown = np.sort(np.argsort(-point.weights, kind="stable")[:_SHOWN_CLASSES])
-    weights = pd.DataFrame([point.weights], ["weight"]).rename_axis(columns="class")
-    caption = "Class weights" + f", of the {len(shown)} heaviest" * (len(shown) < weights.size)
-    profiles = profile_table(schema, point)
-    return {caption: weights[shown], "Profiles: P(state | class)": profiles[shown]}
+    shown = np.sort(np.argsort(-weights, kind="stable")[:_SHOWN_CLASSES])
+    heaviest = f", of the {len(shown)} heaviest" * (len(shown) < weights.size)
+    tables = {
+        f"Class weights{heaviest}": pd.DataFrame([weights], ["weight"]).rename_axis(
+            columns="class"
+        ),
+        **(others or {}),
+        "Profiles: P(state | class)": profiles,
+    }
+    return {caption: table[shown] for caption, table in tables.items() if len(table)}

@@ -3,22 +3,27 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 from msgspec import Meta
+from scipy.special import ndtr
 from threadpoolctl import threadpool_limits
 
+from samefold.data.cells import Cells, categorical_part
 from samefold.data.dataset import Data, Dataset
-from samefold.data.distinct import DistinctRows, distinct_rows
+from samefold.data.distinct import DistinctRows
 from samefold.data.matching import encode
 from samefold.data.rows import RowAttributes
 from samefold.data.schema import Codes, Floats, Schema
-from samefold.distributions.base import counted
-from samefold.distributions.queries import Given, query_interval
+from samefold.distributions.base import Distribution, counted
+from samefold.distributions.densities import DensityDistribution
+from samefold.distributions.forecasts import Forecast
+from samefold.distributions.gaussian_mixture import FittedGaussianMixture
+from samefold.distributions.queries import Given, query_arguments, query_interval, require_level
 from samefold.distributions.tables import TableDistribution
 from samefold.errors import InputError, require_cells
 from samefold.latent_class.distribution import class_tables, profile_table
@@ -27,23 +32,23 @@ from samefold.latent_class.draws import (
     Point,
     aligned,
     chain_modes,
+    distinct_cells,
     draw_rows,
     prior_draws,
+    profiled_columns,
 )
+from samefold.latent_class.export import mixture_groups
+from samefold.latent_class.real_columns import NO_REAL_COLUMNS, RealColumns
 from samefold.models.learner import Learner
 from samefold.numerics import log_sum_exp
 from samefold.parallel import thread_map
 from samefold.posterior.diagnostics import Diagnostics, r_hat_and_ess
 from samefold.posterior.export import (
-    SAMPLE_DIMS,
     ArvizData,
     arviz,
-    data_groups,
     group,
     is_before_arviz_1,
-    labels,
     pointwise_step,
-    predictive_step,
     to_container,
 )
 from samefold.settings import NonNegativeInt, PositiveFloat, PositiveInt
@@ -60,8 +65,11 @@ _MODE_MARGIN = 5.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MixturePosterior(TableDistribution, stored_as="posterior"):
+class MixturePosterior(Distribution):
     """The posterior of latent classes. It scores a row by its mean likelihood over the draws.
+
+    The posterior of a table with real columns is also a `DensityDistribution`. Any other is a
+    `TableDistribution`.
 
     Attributes:
         schema: The columns.
@@ -93,18 +101,54 @@ class MixturePosterior(TableDistribution, stored_as="posterior"):
     @property
     def profiles(self) -> pd.DataFrame:
         """The mean of P(state | class), with a row per (column, state) and a column per class."""
-        return profile_table(self.schema, self.draws.mean())
+        return profile_table(self._states, self.draws.mean())[self._is_profiled]
+
+    @property
+    def means(self) -> pd.DataFrame:
+        """The posterior mean of each class's mean, with a row per real column."""
+        return self._by_real_column(self.draws.mean().means)
+
+    @property
+    def deviations(self) -> pd.DataFrame:
+        """The posterior mean of each class's standard deviation, with a row per real column."""
+        return self._by_real_column(self.draws.mean().deviations)
 
     @property
     def n_parameters(self) -> int:
         """The number of free parameters in one draw."""
         k, states = self.draws.profiles.shape[2:]
-        return k - 1 + k * (states - len(self.schema))
+        return k - 1 + k * (states - len(self.schema) + 2 * len(self._real_names))
+
+    def summary(self, *, level: float = 0.95) -> pd.DataFrame:
+        """Each parameter's posterior `mean`, and its equal-tailed interval `lower` to `upper`.
+
+        The rows are labelled by (parameter, class, column, state). The parameters are "weight",
+        "probability", "mean" and "deviation", and a label that one lacks is "".
+        """
+        require_level(level)
+        by_real_column = [(name, "") for name in self._real_names]
+        parts = {
+            "weight": (self.draws.weights, [("", "")]),
+            "probability": (self.draws.profiles[..., self._is_profiled], self.profiles.index),
+            "mean": (self.draws.means, by_real_column),
+            "deviation": (self.draws.deviations, by_real_column),
+        }
+        labels = [
+            (parameter, number, *label)
+            for parameter, (_, within_class) in parts.items()
+            for number in range(len(self.weights))
+            for label in within_class
+        ]
+        size = self.draws.weights[..., 0].size
+        values = np.hstack([draws.reshape(size, -1) for draws, _ in parts.values()])
+        lower, upper = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0)
+        index = pd.MultiIndex.from_tuples(labels, names=["parameter", "class", "column", "state"])
+        return pd.DataFrame({"mean": values.mean(axis=0), "lower": lower, "upper": upper}, index)
 
     def responsibilities(self, data: Data) -> pd.DataFrame:
         """P(class | row), shape (rows, k)."""
         rows = encode(data, self.schema)
-        blocks = self.draws.class_scores(self.schema, rows.columns)
+        blocks = self.draws.class_scores(self._states, *self.draws.cells_of(rows))
         scores = np.concatenate([log_sum_exp(block, axis=2) for block in blocks])
         responsibilities = np.exp(scores - log_sum_exp(scores, axis=1)[:, None])
         return pd.DataFrame(responsibilities, rows.index).rename_axis(columns="component")
@@ -126,9 +170,9 @@ class MixturePosterior(TableDistribution, stored_as="posterior"):
         over rows of P(row | draw) / P(row).
         """
         data = encode(data, self.schema)
-        rows = distinct_rows(data.columns, data.frequencies)
+        rows, numbers = distinct_cells(self.draws.cells_of(data), data.frequencies)
         influence, start = np.zeros(self.draws.weights[..., 0].size), 0
-        for block in self.draws.class_scores(self.schema, rows.columns):
+        for block in self.draws.class_scores(self._states, rows.columns, numbers):
             ratios = np.exp(block - block.max(axis=(1, 2), keepdims=True)).sum(axis=1)
             ratios /= ratios.mean(axis=1, keepdims=True)
             influence += rows.counts[start : (start := start + len(block))] @ ratios
@@ -141,12 +185,35 @@ class MixturePosterior(TableDistribution, stored_as="posterior"):
         groups = mixture_groups(self.data, self.draws, self.concentration, self.alpha, rng)
         return to_container(groups)
 
+    @abstractmethod
     def query_interval(
         self, columns: Hashable | Sequence[Hashable], given: Given = None, *, level: float = 0.95
     ) -> pd.DataFrame:
         """A query's posterior mean and equal-tailed credible interval, by state."""
-        scores = partial(self.draws.log_likelihood, self.schema)
-        return query_interval(scores, self.schema, columns, given, level, "k")
+
+    @cached_property
+    def _states(self) -> Schema:
+        return self.draws.states_of(self.schema)
+
+    @property
+    def _is_profiled(self) -> np.ndarray:
+        """For each of those states, whether `profiles` has it."""
+        return profiled_columns(self.schema, self._states).repeat(self._states.cardinalities)
+
+    @property
+    def _real_names(self) -> Sequence[Hashable]:
+        return self.schema.real_names if self.draws.has_real_columns else ()
+
+    def _by_real_column(self, values: Floats) -> pd.DataFrame:
+        names = pd.Index(self._real_names, name="column", tupleize_cols=False)
+        return pd.DataFrame(values.T, names).rename_axis(columns="class")
+
+    def _log_predictive(self, cells: Cells) -> Floats:
+        """The log of each row's mean likelihood over the draws."""
+        rows, numbers = distinct_cells(cells)
+        blocks = self.draws.class_scores(self._states, rows.columns, numbers)
+        totals = np.concatenate([log_sum_exp(b.reshape(len(b), -1), axis=1) for b in blocks])
+        return totals[rows.which] - np.log(self.draws.weights[..., 0].size)
 
     def _heading(self) -> str:
         chains, draws, k = self.draws.weights.shape
@@ -157,11 +224,14 @@ class MixturePosterior(TableDistribution, stored_as="posterior"):
         )
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        return class_tables(self.schema, self.draws.mean())
+        normals = {"Means": self.means, "Standard deviations": self.deviations}
+        return class_tables(self.weights, self.profiles, normals)
 
     def _stored(self) -> dict[str, Any]:
+        arrays = self.draws.mapped(np.asarray)
+        draws = {name: values for name, values in arrays.items() if values.size}
         return {
-            "draws": vars(self.draws),
+            "draws": draws | {"stats": self.draws.stats},
             "rows": self.data.columns,
             "concentration": self.concentration,
             "alpha": self.alpha,
@@ -178,27 +248,95 @@ class MixturePosterior(TableDistribution, stored_as="posterior"):
         draws = MixtureDraws(**stored["draws"])
         return cls(schema, draws, data, stored["concentration"], stored["alpha"])
 
+
+class TablePosterior(MixturePosterior, TableDistribution, stored_as="posterior"):
+    """The posterior of latent classes over categorical columns."""
+
+    def query_interval(
+        self, columns: Hashable | Sequence[Hashable], given: Given = None, *, level: float = 0.95
+    ) -> pd.DataFrame:
+        """A query's posterior mean and equal-tailed credible interval, by state."""
+        scores = partial(self.draws.log_likelihood, self.schema)
+        return query_interval(scores, self.schema, columns, given, level, "k")
+
     def _log_prob(self, columns: Codes) -> Floats:
-        rows = distinct_rows(columns)
-        blocks = self.draws.class_scores(self.schema, rows.columns)
-        totals = np.concatenate([log_sum_exp(b.reshape(len(b), -1), axis=1) for b in blocks])
-        return totals[rows.which] - np.log(self.draws.weights[..., 0].size)
+        return self._log_predictive(Cells(columns, np.empty((0, columns.shape[1]))))
 
     def _log_marginal(self, columns: Codes) -> Floats:
         return self._log_prob(columns)
 
     def _sample(self, n: int, rng: np.random.Generator) -> Codes:
-        return draw_rows(self.schema, self._all_classes(), n, rng)
+        return draw_rows(self.schema, self.draws.pooled(), n, rng)
 
-    def _all_classes(self) -> Point:
-        profiles = self.draws.profiles.reshape(self.draws.weights.size, -1)
-        return Point(self.draws.weights.ravel(), profiles)
+
+class DensityPosterior(MixturePosterior, DensityDistribution, stored_as="density_posterior"):
+    """The posterior of latent classes with real columns, whose density is its predictive."""
+
+    def query_interval(
+        self, columns: Hashable | Sequence[Hashable], given: Given = None, *, level: float = 0.95
+    ) -> pd.DataFrame:
+        """A query's posterior mean and equal-tailed credible interval, by state or bin."""
+        query_arguments(self.schema, columns, given)
+        # The evidence only changes each draw's class weights, since columns are independent.
+        ((log_joint,),) = self.draws.class_scores(self._states, *self._given(given))
+        weights = np.exp(log_joint - log_sum_exp(log_joint, axis=0)).T
+        binned = MixtureDraws(weights.reshape(self.draws.weights.shape), self._bin_profiles(), {})
+        scores = partial(binned.log_likelihood, self.schema)
+        return query_interval(scores, self.schema, columns, None, level, "k")
+
+    def _bin_profiles(self) -> Floats:
+        """The profiles over the schema's own states, where "a number" is divided among bins."""
+        tables = np.split(self.draws.profiles, self._states.first_state[1:-1], axis=3)
+        for line, position in enumerate(self.schema.real_positions):
+            edges = np.array([-np.inf, *(self.schema.variables[position].edges or ()), np.inf])
+            means, deviations = self.draws.means[..., [line]], self.draws.deviations[..., [line]]
+            shares, table = np.diff(ndtr((edges - means) / deviations)), tables[position]
+            tables[position] = np.concatenate([table[..., :1] * shares, table[..., 1:]], axis=3)
+        return np.concatenate(tables, axis=3)
+
+    @cached_property
+    def _predictive(self) -> FittedGaussianMixture:
+        """The same density, with a component for each class of each draw."""
+        weights, profiles, means, deviations = self.draws.pooled()
+        return FittedGaussianMixture(
+            self.schema, weights / weights.sum(), means, deviations**2, profiles, "diagonal"
+        )
+
+    def _log_density(self, cells: Cells) -> Floats:
+        return self._log_predictive(cells)
+
+    def _sample(self, n: int, rng: np.random.Generator) -> Cells:
+        return self._predictive._sample(n, rng)
+
+    def _forecast(self, cells: Cells, position: int) -> Forecast:
+        return self._predictive._forecast(cells, position)
+
+    def _draws_given(self, row: Cells, n: int, rng: np.random.Generator) -> Cells:
+        """One column at a time would score every new row under every draw."""
+        (weights,) = self._predictive._responsibilities(row)
+        drawn, is_given = replace(self._predictive, weights=weights)._sample(n, rng), row.codes >= 0
+        numbers = np.where(is_given[list(self.schema.real_positions)], row.numbers, drawn.numbers)
+        return Cells(np.where(is_given, row.codes, drawn.codes), numbers)
+
+    def _stored(self) -> dict[str, Any]:
+        return super()._stored() | {"numbers": Cells.of(self.data).numbers}
+
+    @classmethod
+    def _restored(cls, schema: Schema, stored: Mapping[str, Any]) -> "MixturePosterior":
+        fitted, numbers = super()._restored(schema, stored), stored["numbers"]
+        draws, columns = fitted.draws, len(schema.real_names)
+        if numbers.shape != (columns, len(fitted.data)):
+            raise InputError("The posterior's numbers do not fit its rows.")
+        if not draws.means.shape == draws.deviations.shape == (*draws.weights.shape, columns):
+            raise InputError("The posterior's means or deviations do not fit its columns.")
+        measurements = dict(zip(schema.real_names, numbers, strict=True))
+        return replace(fitted, data=fitted.data.with_fields(measurements=measurements))
 
 
 def diagnose(draws: MixtureDraws) -> Diagnostics:
     """The diagnostics of aligned draws."""
     parameters = draws.parameters()
-    varying = parameters[..., np.ptp(parameters, axis=(0, 1)) > 1e-12]
+    varying = parameters[..., np.ptp(parameters, axis=(0, 1)) > draws.tolerances()]
     r_hats, sizes = r_hat_and_ess(varying)
     return Diagnostics(
         float(r_hats.max(initial=1.0)),
@@ -215,47 +353,6 @@ def diagnose_score(draws: MixtureDraws, influence: Floats) -> Diagnostics:
         return Diagnostics(1.0, float(influence.size), divergences, ())
     (r_hat,), (ess,) = r_hat_and_ess(influence[..., None])
     return Diagnostics(float(r_hat), float(ess), divergences, (), float(influence.std() / ess**0.5))
-
-
-def mixture_groups(
-    data: Dataset, draws: MixtureDraws, concentration: float, alpha: float, rng: np.random.Generator
-) -> dict[str, Any]:
-    """Every group of a latent-class posterior."""
-    data, schema, (chains, length, k) = data.expanded(), data.schema, draws.weights.shape
-    step = pointwise_step(chains, length, len(data))
-    sparse_step = predictive_step(chains, length, data.columns.size)
-    rows, sparse = distinct_rows(data.columns), draws.thinned(sparse_step)
-    pointwise = draws.thinned(step).log_likelihood(schema, rows.columns).take(rows.which, axis=2)
-    replicas = (
-        draw_rows(schema, Point(sparse.weights[at], sparse.profiles[at]), len(data), rng)
-        for at in np.ndindex(sparse.weights.shape[:2])
-    )
-    return {
-        "posterior": _parameter_group(schema, draws),
-        "prior": _parameter_group(
-            schema, prior_draws(schema, k, concentration, alpha, length, rng)
-        ),
-        "sample_stats": group(
-            {name: (SAMPLE_DIMS, values) for name, values in draws.stats.items()}
-        ),
-        **data_groups(data, pointwise, step, replicas, sparse_step, length),
-    }
-
-
-def _parameter_group(schema: Schema, draws: MixtureDraws) -> Any:
-    """Columns with fewer states than the widest are padded with probability 0."""
-    sizes = schema.cardinalities
-    profiles = np.zeros((*draws.weights.shape, len(schema), sizes.max()))
-    profiles[..., np.arange(sizes.max()) < sizes[:, None]] = draws.profiles
-    shared = len({variable.states for variable in schema}) == 1
-    return group(
-        {
-            "weights": ((*SAMPLE_DIMS, "component"), draws.weights),
-            "profiles": ((*SAMPLE_DIMS, "component", "column", "state"), profiles),
-        },
-        column=labels(schema.names),
-        state=labels(schema.variables[0].states) if shared else np.arange(sizes.max()),
-    )
 
 
 class LeaveOneOut(NamedTuple):
@@ -277,9 +374,10 @@ def leave_one_out(data: Dataset, draws: MixtureDraws) -> LeaveOneOut:
     Leaving out a row of weight w costs w times what leaving out one observation does, to second
     order.
     """
-    rows, chains = distinct_rows(data.columns, data.frequencies), ("chain", "draw")
+    rows, numbers = distinct_cells(draws.cells_of(data), data.frequencies)
+    states, chains = draws.states_of(data.schema), ("chain", "draw")
     step = pointwise_step(draws.weights.shape[0], draws.weights.shape[1], len(rows.counts))
-    pointwise = draws.thinned(step).log_likelihood(data.schema, rows.columns)
+    pointwise = draws.thinned(step).log_likelihood(states, rows.columns, numbers)
     scores, pareto_k = pointwise.mean(axis=(0, 1)), np.zeros(len(rows.counts))
     if (varies := np.ptp(pointwise, axis=(0, 1)) > _ROUNDING).any():
         varying = pointwise if varies.all() else pointwise[..., varies]
@@ -302,10 +400,14 @@ def leave_one_out(data: Dataset, draws: MixtureDraws) -> LeaveOneOut:
 
 
 @dataclass(frozen=True, kw_only=True)
-class MixtureSampler(Learner[MixturePosterior]):
-    """weights ~ Dirichlet(concentration); each class's table of each column ~ Dirichlet(alpha)."""
+class MixtureSampler(Learner[TablePosterior | DensityPosterior]):
+    """weights ~ Dirichlet(concentration); each class's table of each column ~ Dirichlet(alpha).
+
+    The module `real_columns` has the prior of each class's normals.
+    """
 
     fits_unobserved_cells: ClassVar[bool] = True
+    takes_real_columns: ClassVar[bool] = True
     takes_weights: ClassVar[bool] = True
 
     k: PositiveInt = 3
@@ -317,22 +419,36 @@ class MixtureSampler(Learner[MixturePosterior]):
     scouts: NonNegativeInt = 8
 
     @abstractmethod
-    def chain_runner(self, schema: Schema, rows: DistinctRows) -> RunChain:
-        """A function that runs one chain on these rows. Threads may call it at once."""
+    def chain_runner(
+        self, schema: Schema, rows: DistinctRows, real: RealColumns = NO_REAL_COLUMNS
+    ) -> RunChain:
+        """A function that runs one chain on these rows. Threads may call it at once.
+
+        `schema` and `rows` are the table's categorical part, and `real` has the same rows' numbers.
+        The chain's start and its draws are in standard units.
+        """
 
     def run_chains(self, run: RunChain, starts: Sequence[Point], seed: int) -> MixtureDraws:
         """Aligned draws of one full-length chain from each start."""
         return aligned(_in_parallel(run, starts, self.tune, self.draws, [seed, 1]))
 
-    def _fit(self, data: Dataset, seed: int) -> MixturePosterior:
-        cells = self.chains * self.draws * self.k * int(data.schema.first_state[-1])
-        require_cells(cells, "Lower `draws`, `chains` or `k`.")
-        rows = distinct_rows(data.columns, data.frequencies)
-        run = self.chain_runner(data.schema, rows)
-        draws = self.run_chains(run, self._starts(run, data.schema, rows, seed), seed)
-        return MixturePosterior(data.schema, draws, data, self.concentration, self.alpha)
+    def _fit(self, data: Dataset, seed: int) -> TablePosterior | DensityPosterior:
+        schema, cells = categorical_part(data.schema), Cells.of(data)
+        per_class = int(schema.first_state[-1]) + 2 * len(cells.numbers)
+        require_cells(
+            self.chains * self.draws * self.k * per_class, "Lower `draws`, `chains` or `k`."
+        )
+        real = RealColumns.of(cells.numbers, data.counts)
+        rows, numbers = distinct_cells(cells._replace(numbers=real.numbers), data.frequencies)
+        real = real._replace(numbers=numbers)
+        run = self.chain_runner(schema, rows, real)
+        draws = self.run_chains(run, self._starts(run, schema, rows, real, seed), seed)
+        family = DensityPosterior if draws.has_real_columns else TablePosterior
+        return family(data.schema, draws.in_units_of(real), data, self.concentration, self.alpha)
 
-    def _starts(self, run: RunChain, schema: Schema, rows: DistinctRows, seed: int) -> list[Point]:
+    def _starts(
+        self, run: RunChain, schema: Schema, rows: DistinctRows, real: RealColumns, seed: int
+    ) -> list[Point]:
         """Where each chain starts: at the ends of the scouts that found the best modes.
 
         Chains start in every mode whose log density is close to the best, so that the diagnostics
@@ -340,19 +456,38 @@ class MixtureSampler(Learner[MixturePosterior]):
         none starts there.
         """
         count = self.scouts if self.scouts and self.k > 1 else self.chains
-        # A flat prior, whatever the model's: a sparse one would start chains in a corner.
-        spread = prior_draws(schema, self.k, 5.0, 1.0, count, np.random.default_rng(seed))
-        points = list(map(Point, spread.weights[0], spread.profiles[0]))
+        points = _dispersed(schema, rows, real, self.k, count, np.random.default_rng(seed))
         if not self.scouts or self.k == 1:
             return points
         scouts = _in_parallel(run, points, _SCOUT_TUNE, _SCOUT_DRAWS, [seed, 0])
-        density = scouts.log_likelihood(schema, rows.columns) @ rows.counts
-        density += scouts.log_prior(self.concentration, self.alpha)
+        density = scouts.log_likelihood(schema, rows.columns, real.numbers) @ rows.counts
+        density += scouts.log_prior(self.concentration, self.alpha, real)
         mean_density = density.mean(axis=1)
         ranked = np.argsort(-mean_density, kind="stable")
         margin = _MODE_MARGIN + density[ranked[0]].std()
         kept = ranked[mean_density[ranked] >= mean_density.max() - margin]
         return [scouts.last(kept[chain % len(kept)]) for chain in range(self.chains)]
+
+
+def _dispersed(
+    schema: Schema,
+    rows: DistinctRows,
+    real: RealColumns,
+    k: int,
+    count: int,
+    rng: np.random.Generator,
+) -> list[Point]:
+    """Random starts. A class's normals are centred on a random row, and as wide as the column."""
+    # A flat prior, whatever the model's: a sparse one would start chains in a corner.
+    spread = prior_draws(schema, k, 5.0, 1.0, count, rng)
+    if len(real.numbers):
+        chosen = rng.choice(
+            len(rows.counts), spread.weights.shape, p=rows.counts / rows.counts.sum()
+        )
+        means = np.nan_to_num(real.numbers.T[chosen])
+        deviations = np.broadcast_to(np.hypot(1.0, real.floors), means.shape)
+        spread = replace(spread, means=means, deviations=deviations)
+    return [spread.at(0, draw) for draw in range(count)]
 
 
 def _in_parallel(

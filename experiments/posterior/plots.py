@@ -1,17 +1,20 @@
 """The predictive check and the figures of a latent-class posterior."""
 
 from dataclasses import dataclass
-from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from scipy.special import ndtr
 
+from samefold.data.cells import NUMBER
 from samefold.data.dataset import Dataset
+from samefold.data.rounding import Rounding
 from samefold.data.schema import Floats
 from samefold.experiments.metrics.divergence import state_pair_counts
 from samefold.experiments.report.figures import BLUE, GREY, ORANGE, RED, literal, new_figure
-from samefold.latent_class.draws import Point, draw_rows
+from samefold.latent_class.draws import draw_cells, profiled_columns
 from samefold.latent_class.posterior import MixturePosterior
 from samefold.posterior.diagnostics import r_hat_and_ess
 
@@ -22,6 +25,8 @@ _REPLICATES = 100
 _MOST_STATES = 24
 _MOST_WEIGHTS = 4
 _RANK_BINS = 20
+_MOST_REAL_COLUMNS = 12
+_HISTOGRAM_BARS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +34,7 @@ class PredictiveCheck:
     """Each statistic's `observed` value and its replicates' `lower`, `median` and `upper` (95%).
 
     Attributes:
-        marginals: The share of each state.
+        marginals: The share of each state. Here and in `pairs`, a real column has its bins.
         pairs: The mutual information of each pair of columns, in nats.
     """
 
@@ -66,9 +71,8 @@ def predictive_check(fitted: MixturePosterior, rng: np.random.Generator) -> Pred
     replicated = []
     chains, steps = (rng.integers(size, size=_REPLICATES) for size in draws.weights.shape[:2])
     for at in zip(chains, steps, strict=True):
-        columns = draw_rows(
-            data.schema, Point(draws.weights[at], draws.profiles[at]), len(data), rng
-        )
+        cells = draw_cells(data.schema, draws.at(*at), len(data), rng)
+        columns = cells.binned(data.schema) if draws.has_real_columns else cells.codes
         columns[data.columns < 0] = -1
         replicated.append(_statistics(data.with_fields(columns=columns)))
     names = np.array(data.schema.names, dtype=object)
@@ -99,7 +103,7 @@ def _statistics(data: Dataset) -> tuple[Floats, Floats]:
 
 
 def trace(fitted: MixturePosterior) -> Figure:
-    """The log density, the weights and the worst-mixing table entry, draw by draw."""
+    """The log density, the weights and the worst-mixing other parameter, draw by draw."""
     panels = _watched(fitted)
     figure, axes = new_figure(0.6 + 1.05 * len(panels), len(panels), sharex=True)
     for panel, (name, values) in zip(axes, panels.items(), strict=True):
@@ -129,24 +133,107 @@ def ranks(fitted: MixturePosterior) -> Figure:
 
 def profiles(fitted: MixturePosterior) -> Figure:
     """P(state | class) for the states on which the classes differ most, one per column."""
-    draws, first = fitted.draws, fitted.schema.first_state
+    draws, states = fitted.draws, fitted.draws.states_of(fitted.schema)
+    first, columns = states.first_state, np.flatnonzero(profiled_columns(fitted.schema, states))
     pooled = draws.profiles.reshape(-1, *draws.profiles.shape[2:])
     means = pooled.mean(axis=0)
     gaps = np.ptp(means, axis=0) + 1e-9 * means.mean(axis=0)
-    shown = np.array([start + gaps[start:end].argmax() for start, end in pairwise(first)])
+    shown = np.array([first[at] + gaps[first[at] : first[at + 1]].argmax() for at in columns])
     shown = shown[np.argsort(-gaps[shown], kind="stable")[:_MOST_STATES]]
     lower, upper = np.quantile(pooled[..., shown], [0.05, 0.95], axis=0)
     figure, (axes,) = new_figure(1.3 + (0.2 + 0.03 * len(means)) * len(shown))
-    for number, weight in enumerate(draws.weights.mean(axis=(0, 1))):
+    for number, label in enumerate(_class_labels(fitted)):
         places = np.arange(len(shown)) + 0.6 * ((number + 0.5) / len(means) - 0.5)
-        label = f"class {number} ({weight:.0%})"
         (line,) = axes.plot(means[number, shown], places, "o", ms=4, label=label)
         axes.hlines(places, lower[number], upper[number], color=line.get_color())
     axes.set_yticks(range(len(shown)), [literal(_state_name(fitted, state)) for state in shown])
     axes.set(xlim=(0, 1), ylim=(len(shown) - 0.5, -0.5), xlabel="probability within the class")
     axes.hlines(np.arange(len(shown)) + 0.5, 0, 1, color=GREY, linewidth=0.3)
-    figure.legend(loc="outside upper center", ncols=min(len(means), 4), frameon=False)
+    _add_legend(figure)
     return figure
+
+
+def normals(fitted: MixturePosterior) -> Figure:
+    """Each class's mean of the real columns, with its 90% interval and one deviation each way."""
+    figure, panels = _real_panels(fitted, 0.7 + 0.2 * len(fitted.weights))
+    for line, panel in panels.items():
+        for number, label in enumerate(_class_labels(fitted)):
+            means = fitted.draws.means[..., number, line]
+            mean, deviation = means.mean(), fitted.draws.deviations[..., number, line].mean()
+            (dot,) = panel.plot(mean, number, "o", ms=4, label=label)
+            colour = dot.get_color()
+            panel.hlines(number, *np.quantile(means, [0.05, 0.95]), color=colour)
+            panel.barh(number, 2 * deviation, 0.6, mean - deviation, color=colour, alpha=0.2)
+        panel.set(yticks=[], ylim=(len(fitted.weights) - 0.5, -0.5))
+        panel.use_sticky_edges = False
+    _add_legend(figure)
+    return figure
+
+
+def densities(fitted: MixturePosterior) -> Figure:
+    """Each real column's histogram, beside the posterior predictive and each class's part of it."""
+    figure, panels = _real_panels(fitted, 1.9)
+    draws, all_numbers = fitted.draws, fitted.draws.cells_of(fitted.data).numbers
+    first, frequencies = draws.states_of(fitted.schema).first_state, fitted.data.frequencies
+    for line, panel in panels.items():
+        if not (is_number := np.isfinite(all_numbers[line])).any():
+            continue
+        numbers, edges = all_numbers[line, is_number], _bar_edges(all_numbers[line])
+        weights = None if frequencies is None else frequencies[is_number]
+        panel.hist(numbers, edges, weights=weights, density=True, color=GREY, alpha=0.4)
+        # The model is averaged over the same bars, or a narrow class would dwarf the histogram.
+        state = first[fitted.schema.real_positions[line]] + NUMBER
+        shares = draws.weights * draws.profiles[..., state]
+        shares /= shares.sum(axis=2, keepdims=True)
+        below = ndtr((edges - draws.means[..., [line]]) / draws.deviations[..., [line]])
+        by_class = (shares[..., None] * np.diff(below)).mean(axis=(0, 1)) / np.diff(edges)
+        middles = (edges[1:] + edges[:-1]) / 2
+        for heights, label in zip(by_class, _class_labels(fitted), strict=True):
+            panel.plot(middles, heights, linewidth=1.2, label=label)
+        panel.plot(middles, by_class.sum(axis=0), "k--", linewidth=0.9, label="all classes")
+        panel.set(yticks=[])
+    _add_legend(figure)
+    return figure
+
+
+def _bar_edges(numbers: Floats) -> Floats:
+    """Bars that each span equally many steps of rounding, so that rounding makes no comb."""
+    rounding = Rounding.of(numbers)
+    span = np.ptp(rounding.values) + rounding.step
+    width = rounding.step * np.ceil(span / _HISTOGRAM_BARS / rounding.step)
+    # An empty bar at each end shows the mass that the model puts beyond the data.
+    edges: Floats = width * np.arange(-1, np.ceil(span / width) + 2)
+    return edges + float(rounding.values[0] - rounding.step / 2)
+
+
+def _real_panels(fitted: MixturePosterior, height: float) -> tuple[Figure, dict[int, Any]]:
+    """A titled panel for each real column. Of many, it takes those whose classes differ most."""
+    point = fitted.draws.mean()
+    separations = np.ptp(point.means, axis=0) / (point.weights @ point.deviations)
+    shown = np.sort(np.argsort(-separations, kind="stable")[:_MOST_REAL_COLUMNS]).tolist()
+    across = 2 if len(shown) == 4 else min(len(shown), 3)
+    down = -(-len(shown) // across)
+    figure, axes = new_figure(0.5 + height * down, down, across)
+    for unused in axes[len(shown) :]:
+        unused.remove()
+    for line, panel in zip(shown, axes, strict=False):
+        panel.set_title(literal(fitted.schema.real_names[line]), fontsize=9)
+        panel.spines["left"].set_visible(False)
+    return figure, dict(zip(shown, axes, strict=False))
+
+
+def _class_labels(fitted: MixturePosterior) -> list[str]:
+    return [f"class {number} ({weight:.0%})" for number, weight in enumerate(fitted.weights)]
+
+
+def _add_legend(figure: Figure) -> None:
+    """One legend for panels that all have the same lines."""
+    lines = {line.get_label(): line for panel in figure.axes for line in panel.lines}
+    if lines:
+        across = min(len(lines), 4)
+        figure.legend(
+            handles=lines.values(), loc="outside upper center", ncols=across, frameon=False
+        )
 
 
 def check(result: PredictiveCheck) -> Figure:
@@ -177,16 +264,19 @@ def comparison(table: pd.DataFrame) -> Figure:
 
 
 def _state_name(fitted: MixturePosterior, state: int) -> str:
-    return "{} = {}".format(*fitted.schema.state_labels[state])
+    return "{} = {}".format(*fitted.draws.states_of(fitted.schema).state_labels[state])
 
 
 def _watched(fitted: MixturePosterior) -> dict[str, Floats]:
     draws = fitted.draws
-    k, flat = draws.weights.shape[2], draws.profiles.reshape(*draws.weights.shape[:2], -1)
+    by_class = np.concatenate([draws.profiles, draws.means, draws.deviations], axis=3)
+    k, flat = draws.weights.shape[2], by_class.reshape(*draws.weights.shape[:2], -1)
     panels = {"log posterior density": draws.stats["lp"]} if "lp" in draws.stats else {}
     for number in range(min(k, _MOST_WEIGHTS) if k > 1 else 0):
         panels[f"weight of class {number}"] = draws.weights[..., number]
     varying = np.flatnonzero(np.ptp(flat, axis=(0, 1)) > 0)
     worst = varying[r_hat_and_ess(flat[..., varying])[0].argmax()] if len(varying) else 0
-    number, state = divmod(int(worst), draws.profiles.shape[3])
-    return panels | {f"class {number}: {_state_name(fitted, state)}": flat[..., worst]}
+    number, place = divmod(int(worst), by_class.shape[3])
+    names = [_state_name(fitted, state) for state in range(draws.profiles.shape[3])]
+    names += [f"{kind} of {name}" for kind in ("mean", "deviation") for name in fitted.means.index]
+    return panels | {f"class {number}: {names[place]}": flat[..., worst]}

@@ -96,8 +96,15 @@ class PosteriorStudy(Showable):
         if unreliable := int(self.table.loc[k, "high_pareto_k"]):
             yield Text(f"PSIS-LOO is unreliable for {unreliable} rows; prefer the held-out score.")
         yield Text(check.sentence)
+        if len(fitted.profiles):
+            caption = "Class profiles with 90% intervals."
+            yield Picture(partial(plots.profiles, fitted), caption, f"profiles-k{k}")
+        if len(fitted.means):
+            caption = "Class means with 90% intervals; a band is one deviation each way."
+            yield Picture(partial(plots.normals, fitted), caption, f"means-k{k}")
+            caption = "The data, under the posterior predictive and each class's part of it."
+            yield Picture(partial(plots.densities, fitted), caption, f"densities-k{k}")
         for name, draw, caption in (
-            ("profiles", partial(plots.profiles, fitted), "Class profiles with 90% intervals."),
             ("trace", partial(plots.trace, fitted), "Traces, with one colour per chain."),
             ("rank", partial(plots.ranks, fitted), "Ranks by chain; even bars mean agreement."),
             ("check", partial(plots.check, check), "The data against 95% of its replicates."),
@@ -118,7 +125,8 @@ def posterior_study(
 ) -> PosteriorStudy:
     """Sample a posterior for each number of classes, and compare them in nats per row.
 
-    It needs the `arviz` extra.
+    Real columns are normal within each class, and are scored by densities in their own units. It
+    needs the `arviz` extra.
 
     Args:
         data: The rows.

@@ -1,20 +1,25 @@
 """The two moves of the native sampler. Each leaves the posterior unchanged.
 
-A Gibbs sweep draws each row's class, and then the weights and tables given those classes. It copes
+A Gibbs sweep draws each row's class, and then the parameters given those classes. It copes
 with the skewed posteriors of rare cells, but moves slowly where classes overlap. A Hamiltonian
 trajectory sums the classes out, so overlap does not hold it back.
 
 Each column has a *reference* state, and its other states are *features*. A *position* holds all
-parameters as logits, with shape (features + 1, k):
+parameters, free of bounds, with shape (features + 2 real columns + 1, k). Its lines are logits, but
+for the two of each real column c, which start at m = features + 2 c:
 
-    position[f, z]  = ln P(f | class z) - ln P(reference of f's column | class z)
-    position[-1, z] = ln weight[z] - ln weight[0]
+    position[f, z]     = ln P(f | class z) - ln P(reference of f's column | class z)
+    position[m, z]     = the mean of c in class z
+    position[m + 1, z] = ln (the variance of c in class z - c's least variance)
+    position[-1, z]    = ln weight[z] - ln weight[0]
 
 In these coordinates, with the Jacobian included, the log posterior density is a constant plus
 
-    sum over rows of count * ln sum over z of weight[z] * P(row's observed cells | z)
+    sum over rows of count * ln sum over z of weight[z] * p(row's observed cells | z)
     + concentration * sum over z of ln weight[z]
     + alpha * sum over z and all states s of ln P(s | z)
+    + sum over z and real columns of position[m + 1, z] - mean_precision * mean^2 / 2
+                                     - (shape + 1) * ln variance - rate / variance
 """
 
 from typing import NamedTuple
@@ -47,6 +52,11 @@ class Target(NamedTuple):
         counts: How often each row occurs.
         alpha: The Dirichlet prior per table cell.
         concentration: The Dirichlet prior per weight.
+        numbers: In standard units, with NaN for no number; shape (real columns, rows).
+        mean_precisions: Of the normal prior of each real column's means, which is centred on 0.
+        least_variances: Each real column's.
+        shape: Of the Gamma prior of 1 / variance, which is cut off at the least variance.
+        rate: Of the same prior.
     """
 
     first: Ints
@@ -55,6 +65,11 @@ class Target(NamedTuple):
     counts: Floats
     alpha: float
     concentration: float
+    numbers: Floats
+    mean_precisions: Floats
+    least_variances: Floats
+    shape: float
+    rate: float
 
 
 class Workspace(NamedTuple):
@@ -121,12 +136,13 @@ def evaluate(target: Target, position: Floats, space: Workspace) -> float:
         ln P(row, z) = ln weight[z] - sum over columns c of log_normalisers[c, z]
                        + sum over the row's features f of position[f, z]
                        + sum over its unobserved columns c of log_normalisers[c, z]
+                       + sum over its numbers of their normal log densities, less a constant
     """
-    features, k = len(position) - 1, position.shape[1]
+    features, k = target.first[-1], position.shape[1]
     row_max, row_scale, log_normalisers = space.row_max, space.row_scale, space.log_normalisers
-    density, weights_normaliser = 0.0, _log_one_plus_sum(position[features, 1:])
+    density, weights_normaliser = 0.0, _log_one_plus_sum(position[-1, 1:])
     for component in range(k):
-        base = position[features, component] - weights_normaliser
+        base = position[-1, component] - weights_normaliser
         space.log_weights[component] = base
         density += target.concentration * base
         for column in range(len(target.first) - 1):
@@ -146,6 +162,8 @@ def evaluate(target: Target, position: Floats, space: Workspace) -> float:
             marks = target.indicators[line]
             for row in range(len(log_joint)):
                 log_joint[row] += change if marks[row] else 0.0
+        for column in range(len(target.numbers)):
+            density += _add_normal(target, position, column, component, log_joint)
         for row in range(len(log_joint)):
             row_max[row] = max(row_max[row], log_joint[row]) if component else log_joint[row]
             row_scale[row] = 0.0
@@ -173,12 +191,13 @@ def gibbs(target: Target, position: Floats, space: Workspace, rng: np.random.Gen
         a row's counts by class  ~ Multinomial(its count, P(class | row))
         the weights              ~ Dirichlet(concentration + class counts)
         each table of each class ~ Dirichlet(alpha + the class's counts of the column's states)
+        each normal of each class, as `_redraw_normal` says
 
     A Dirichlet draw is a normalised vector of Gamma draws, so its logits are differences of their
     logs. The counts of the rows must be whole numbers.
     """
     density = evaluate(target, position, space)
-    features, k = len(position) - 1, position.shape[1]
+    k = position.shape[1]
     responsibilities, drawn = space.responsibilities, np.zeros(k)
     for row in range(len(target.counts)):
         count = int(target.counts[row])
@@ -204,7 +223,7 @@ def gibbs(target: Target, position: Floats, space: Workspace, rng: np.random.Gen
 
     for component in range(k):
         shape = space.class_counts[component] + target.concentration
-        position[features, component] = _log_gamma(rng, shape)
+        position[-1, component] = _log_gamma(rng, shape)
         for column in range(len(target.first) - 1):
             start, stop = target.first[column], target.first[column + 1]
             reference_count = _observed_count(target, space, column, component)
@@ -214,8 +233,10 @@ def gibbs(target: Target, position: Floats, space: Workspace, rng: np.random.Gen
             for line in range(start, stop):
                 shape = space.line_counts[line, component] + target.alpha
                 position[line, component] = _log_gamma(rng, shape) - reference
+        for column in range(len(target.numbers)):
+            _redraw_normal(target, position, space, column, component, rng)
     for component in range(k - 1, -1, -1):
-        position[features, component] -= position[features, 0]
+        position[-1, component] -= position[-1, 0]
     return density
 
 
@@ -283,11 +304,16 @@ def _gradient(target: Target, position: Floats, space: Workspace, out: Floats) -
         out[f, z]  = line_counts[f, z] + alpha - (n[z] + m * alpha) * P(f | z)
         out[-1, z] = class_counts[z] + concentration - (all rows + k * concentration) * weight[z]
 
-    The logit of the first weight is fixed, so out[-1, 0] is 0.
+    The logit of the first weight is fixed, so out[-1, 0] is 0. For a real column, with the sums
+    of `_residual_sums`:
+
+        out[m, z]     = residuals / variance - mean_precision * mean
+        out[m + 1, z] = 1 + exp(position[m + 1, z]) / variance
+                            * ((rate + squares / 2) / variance - (shape + 1 + count / 2))
     """
     density = evaluate(target, position, space)
     _sum_responsibilities(target, space)
-    features, k, grand_total = len(position) - 1, position.shape[1], 0.0
+    k, grand_total = position.shape[1], 0.0
     for component in range(k):
         grand_total += space.class_counts[component] + target.concentration
         for column in range(len(target.first) - 1):
@@ -298,11 +324,106 @@ def _gradient(target: Target, position: Floats, space: Workspace, out: Floats) -
                 log_normaliser = space.log_normalisers[column, component]
                 expected = total * exp(position[line, component] - log_normaliser)
                 out[line, component] = space.line_counts[line, component] + target.alpha - expected
+        for column in range(len(target.numbers)):
+            line, mean, variance = _normal(target, position, column, component)
+            count, residuals, squares = _residual_sums(target, space, column, component, mean)
+            out[line, component] = residuals / variance - target.mean_precisions[column] * mean
+            slope = (target.rate + squares / 2) / variance - (target.shape + 1 + count / 2)
+            out[line + 1, component] = 1 + np.exp(position[line + 1, component]) / variance * slope
     for component in range(k):
         expected = grand_total * exp(space.log_weights[component])
         excess = space.class_counts[component] + target.concentration - expected
-        out[features, component] = excess if component else 0.0
+        out[-1, component] = excess if component else 0.0
     return density
+
+
+@vector_kernel
+def _normal(
+    target: Target, position: Floats, column: int, component: int
+) -> tuple[int, float, float]:
+    """A real column's first line in a position, and a class's mean and variance there."""
+    line = target.first[-1] + 2 * column
+    variance = target.least_variances[column] + np.exp(position[line + 1, component])
+    return line, position[line, component], variance
+
+
+@vector_kernel
+def _add_normal(
+    target: Target, position: Floats, column: int, component: int, log_joint: Floats
+) -> float:
+    """Add one normal's log density to each row that has a number, and return its log prior."""
+    line, mean, variance = _normal(target, position, column, component)
+    numbers, log_variance, precision = target.numbers[column], np.log(variance), 1 / variance
+    for row in range(len(log_joint)):
+        term = (log_variance + precision * (numbers[row] - mean) ** 2) / 2
+        log_joint[row] -= 0.0 if np.isnan(numbers[row]) else term
+    of_variance = (target.shape + 1) * log_variance + target.rate * precision
+    of_mean = target.mean_precisions[column] * mean**2 / 2
+    return float(position[line + 1, component] - of_variance - of_mean)
+
+
+@vector_kernel
+def _residual_sums(
+    target: Target, space: Workspace, column: int, component: int, mean: float
+) -> tuple[float, float, float]:
+    """A class's count of a column's numbers, and its sums of number - mean and of their squares."""
+    numbers, responsibilities = target.numbers[column], space.responsibilities[component]
+    count = residuals = squares = 0.0
+    for row in range(len(numbers)):
+        is_blank = np.isnan(numbers[row])
+        residual = 0.0 if is_blank else numbers[row] - mean
+        count += 0.0 if is_blank else responsibilities[row]
+        residuals += responsibilities[row] * residual
+        squares += responsibilities[row] * residual * residual
+    return count, residuals, squares
+
+
+@allocating_kernel
+def _redraw_normal(
+    target: Target,
+    position: Floats,
+    space: Workspace,
+    column: int,
+    component: int,
+    rng: np.random.Generator,
+) -> None:
+    """Draw a class's variance given its mean, and then its mean, from `_residual_sums`.
+
+        1 / variance ~ Gamma(shape + count / 2, rate + squares / 2), cut off as the prior is
+        mean         ~ Normal(the sum of the numbers / (variance * precision), 1 / precision)
+
+    where precision = mean_precision + count / variance.
+    """
+    line, mean, _ = _normal(target, position, column, component)
+    count, residuals, squares = _residual_sums(target, space, column, component, mean)
+    least = target.least_variances[column]
+    excess = _excess_variance(rng, target.shape + count / 2, target.rate + squares / 2, least)
+    precision = target.mean_precisions[column] + count / (least + excess)
+    centre = (count * mean + residuals) / ((least + excess) * precision)
+    position[line, component] = centre + rng.standard_normal() / np.sqrt(precision)
+    position[line + 1, component] = np.log(excess)
+
+
+@allocating_kernel
+def _excess_variance(rng: np.random.Generator, shape: float, rate: float, least: float) -> float:
+    """An exact draw of variance - least, where 1 / variance ~ Gamma(shape, rate) below 1 / least.
+
+    Where the cut keeps a good part of the Gamma, draws are repeated until one passes. Otherwise
+    y = ln(variance / least) has the concave log density -shape * y - cut * exp(-y), where cut is
+    rate / least. Its tangent at 0 gives an exponential envelope for rejection sampling. For a shape
+    of 1 or more, either way accepts over a quarter of its tries.
+    """
+    cut = rate / least
+    # Written so that NaN, which compares as false, ends the loops.
+    if not cut < shape - np.sqrt(shape) / 2:
+        while True:
+            excess = rate / rng.standard_gamma(shape) - least
+            if not excess <= 0:
+                return float(excess)
+    while True:
+        y = rng.standard_exponential() / (shape - cut)
+        if not rng.standard_exponential() < cut * (np.expm1(-y) + y):
+            return float(least * np.expm1(y))
 
 
 @vector_kernel

@@ -16,6 +16,12 @@ from samefold.data.schema import Floats, Ints, Schema
 from samefold.errors import LimitError
 from samefold.latent_class.draws import MixtureDraws, Point
 from samefold.latent_class.posterior import MixtureSampler, RunChain
+from samefold.latent_class.real_columns import (
+    NO_REAL_COLUMNS,
+    PRECISION_RATE,
+    PRECISION_SHAPE,
+    RealColumns,
+)
 from samefold.native.bayes.moves import (
     Dynamics,
     Target,
@@ -54,7 +60,8 @@ class BayesianMixture(MixtureSampler):
     """Bayesian latent classes, sampled by Gibbs sweeps and Hamiltonian trajectories.
 
     Columns are independent within each class. The class weights, and each class's table of each
-    column, have symmetric Dirichlet priors. `pymc.mixture` samples the same model.
+    categorical column, have symmetric Dirichlet priors. A real column is normal within each class,
+    under a weak prior that is scaled from the training rows. `pymc.mixture` samples the same model.
 
     Args:
         k: Number of latent classes.
@@ -91,9 +98,11 @@ class BayesianMixture(MixtureSampler):
         run = self.chain_runner(Schema.from_states({0: (0, 1)}), rows)
         run(Point(np.full(2, 0.5), np.full((2, 2), 0.5)), 20, 2, 0)
 
-    def chain_runner(self, schema: Schema, rows: DistinctRows) -> RunChain:
+    def chain_runner(
+        self, schema: Schema, rows: DistinctRows, real: RealColumns = NO_REAL_COLUMNS
+    ) -> RunChain:
         """A function that runs one chain on these rows. Threads may call it at once."""
-        return Sampler(schema, rows, self.alpha, self.concentration).run
+        return Sampler(schema, rows, real, self.alpha, self.concentration).run
 
 
 class _Statistics(NamedTuple):
@@ -116,7 +125,12 @@ class Sampler:
     """A posterior in the kernels' form, on which any number of chains can run."""
 
     def __init__(
-        self, schema: Schema, rows: DistinctRows, alpha: float, concentration: float
+        self,
+        schema: Schema,
+        rows: DistinctRows,
+        real: RealColumns,
+        alpha: float,
+        concentration: float,
     ) -> None:
         sizes, self._first_state = schema.cardinalities, schema.first_state
         if len(rows.counts) * int(sizes.sum()) > MAX_INDICATORS:
@@ -139,7 +153,22 @@ class Sampler:
         for line, column, code in zip(indicators, columns, codes, strict=True):
             line[:] = rows.columns[column] == code
         first = self._first_state - np.arange(len(sizes) + 1)
-        self._target = Target(first, indicators, gaps, rows.counts * 1.0, alpha, concentration)
+        self._target = Target(
+            first,
+            indicators,
+            gaps,
+            rows.counts * 1.0,
+            alpha,
+            concentration,
+            numbers=np.ascontiguousarray(real.numbers),
+            mean_precisions=real.reaches**-2,
+            least_variances=real.floors**2,
+            shape=PRECISION_SHAPE,
+            rate=PRECISION_RATE,
+        )
+        # The lines of a position that hold the means, and the logs of the excess variances.
+        self._mean_lines = len(self._features) + 2 * np.arange(len(real.numbers))
+        self._variance_lines = self._mean_lines + 1
         self._has_fractions = bool((rows.counts % 1).any())
 
     def run(self, start: Point, tune: int, draws: int, seed: int) -> MixtureDraws:
@@ -190,22 +219,27 @@ class Sampler:
         if (correlation := _autocorrelation(recent)) > _SLOW_MIXING and not dynamics.scale.size:
             sweeps = min(_MAX_SWEEPS, round(1 / (1 - correlation)))
         positions, stats = advance(draws, adapt=False)
-        weights, profiles = self._probabilities(positions)
         by_name = {name: values[None] for name, values in stats._asdict().items()}
-        return MixtureDraws(weights[None], profiles[None], by_name)
+        return self._draws(positions, by_name)
 
     def _position(self, point: Point) -> Floats:
-        """Weights and profiles as logits, shape (features + 1, k)."""
+        """A point in the coordinates of `moves`, shape (lines, k)."""
         log_profiles, log_weights = safe_log(point.profiles.T), safe_log(point.weights)
         logits = log_profiles[self._features] - log_profiles[self._references[self._owners]]
-        return np.ascontiguousarray(np.vstack([logits, log_weights - log_weights[0]]))
+        log_excess = safe_log(point.deviations**2 - self._target.least_variances)
+        normals = np.stack([point.means.T, log_excess.T], axis=1).reshape(-1, len(log_weights))
+        return np.ascontiguousarray(np.vstack([logits, normals, log_weights - log_weights[0]]))
 
-    def _probabilities(self, positions: Floats) -> tuple[Floats, Floats]:
-        """Weights (draws, k) and profiles (draws, k, all states)."""
-        logits = np.zeros((len(positions), positions.shape[2], self._first_state[-1]))
-        logits[..., self._features] = positions[:, :-1].transpose(0, 2, 1)
+    def _draws(self, positions: Floats, stats: dict[str, np.ndarray]) -> MixtureDraws:
+        """Positions of shape (draws, lines, k) as one chain."""
+        by_class = positions.transpose(0, 2, 1)
+        logits = np.zeros((*by_class.shape[:2], self._first_state[-1]))
+        logits[..., self._features] = by_class[..., : len(self._features)]
         weights = softmax_within(positions[:, -1], np.array([0, positions.shape[2]]))
-        return weights, softmax_within(logits, self._first_state)
+        profiles = softmax_within(logits, self._first_state)
+        variances = self._target.least_variances + np.exp(by_class[..., self._variance_lines])
+        means, deviations = by_class[..., self._mean_lines], np.sqrt(variances)
+        return MixtureDraws(weights[None], profiles[None], stats, means[None], deviations[None])
 
     def _scale(self, position: Floats, space: Workspace) -> Floats:
         """The `Dynamics.scale` for a position: a square root of the inverse Fisher information.
@@ -215,13 +249,26 @@ class Sampler:
 
             score[f, z]  = P(z | row) * ([the row has f] - P(f | z))    or 0 if f is unobserved
             score[-1, z] = P(z | row) - weight[z]
+
+        and for a number that lies r deviations from its class's mean, or 0 for no number:
+
+            score[m, z]     = P(z | row) * r / deviation
+            score[m + 1, z] = P(z | row) * (r^2 - 1) / 2 * (1 - least variance / variance)
+
+        A class that sits on one repeated value has r = 0, yet its mean is well known. So the
+        diagonal also gets what the mean's exact curvature adds to that estimate, if it is positive:
+        the sum over rows of count * P(z | row) * (1 - r^2) / variance.
         """
-        target, (weights, profiles) = self._target, self._probabilities(position[None])
+        target, point = self._target, self._draws(position[None], {}).at(0, 0)
         evaluate(target, position, space)
-        means, features = profiles[0][:, self._features].T, len(self._features)
-        prior = np.full(position.shape, target.alpha)
-        prior[-1] = target.concentration
-        information = np.diag(prior.ravel() / 2)
+        features, deviations = len(self._features), point.deviations.T[..., None]
+        shares, means = point.profiles[:, self._features].T[..., None], point.means.T[..., None]
+        above_least = 1 - target.least_variances[:, None, None] / deviations**2
+        prior, curvatures = np.full(position.shape, target.alpha / 2), np.zeros(means.shape[:2])
+        prior[self._mean_lines] = target.mean_precisions[:, None]
+        prior[self._variance_lines] = target.shape
+        prior[-1] = target.concentration / 2
+        information = np.diag(prior.ravel())
         for start in range(0, len(target.counts), _ROWS_PER_BLOCK):
             block = slice(start, start + _ROWS_PER_BLOCK)
             counts, marks = target.counts[block], target.indicators[:, block]
@@ -229,12 +276,20 @@ class Sampler:
             observed = np.ones((len(target.first), len(counts)))
             observed[target.gap_columns] -= marks[features:]
             scores = np.empty((*position.shape, len(counts)))
-            scores[:-1] = marks[:features, None] - means[..., None] * observed[self._owners, None]
+            scores[:features] = marks[:features, None] - shares * observed[self._owners, None]
+            if len(target.numbers):
+                distances = (target.numbers[:, None, block] - means) / deviations
+                surpluses = np.nan_to_num(distances**2 - 1)
+                scores[self._mean_lines] = np.nan_to_num(distances) / deviations
+                scores[self._variance_lines] = surpluses / 2 * above_least
+                curvatures -= (responsibilities * surpluses / deviations**2) @ counts
             scores[:-1] *= responsibilities
-            scores[-1] = responsibilities - weights[0][:, None]
+            scores[-1] = responsibilities - point.weights[:, None]
             scores[-1, 0] = 0
             flat = scores.reshape(position.size, -1) * np.sqrt(counts)
             information += flat @ flat.T
+        of_means = np.arange(position.size).reshape(position.shape)[self._mean_lines]
+        information[of_means, of_means] += curvatures.clip(min=0)
         scale = np.linalg.inv(np.linalg.cholesky(information)).T.copy()
         scale[position.size - position.shape[1]] = 0  # The weights' reference stays at 0.
         return scale
@@ -260,7 +315,7 @@ def _advance(
     out: Floats,
     stats: _Statistics,
 ) -> float:
-    """Fill `out`, shape (draws, features + 1, k), and `stats`. Returns the new step size.
+    """Fill `out`, shape (draws, lines, k), and `stats`. Returns the new step size.
 
     Each draw moves `position` by `sweeps` Gibbs sweeps, and then by one trajectory if `dynamics`
     has a metric. With `adapt`, the log of the step size moves by gain * (acceptance - target) after
