@@ -60,6 +60,8 @@ RunChain = Callable[[Point, int, int, int], MixtureDraws]
 
 # A scout is a short pilot chain. These lengths are rules of thumb.
 _SCOUT_TUNE, _SCOUT_DRAWS = 100, 25
+# How far a start's means lie from their row, in spreads of the column; a rule of thumb.
+_START_JITTER = 0.1
 _MODE_MARGIN = 5.0
 """In nats of log density. A mode this far below the best has under 1% of its density."""
 
@@ -477,14 +479,15 @@ def _dispersed(
     count: int,
     rng: np.random.Generator,
 ) -> list[Point]:
-    """Random starts. A class's normals are centred on a random row, and as wide as the column."""
+    """Random starts. A class's normals lie near a random row, and are as wide as the column."""
     # A flat prior, whatever the model's: a sparse one would start chains in a corner.
     spread = prior_draws(schema, k, 5.0, 1.0, count, rng)
     if len(real.numbers):
         chosen = rng.choice(
             len(rows.counts), spread.weights.shape, p=rows.counts / rows.counts.sum()
         )
-        means = np.nan_to_num(real.numbers.T[chosen])
+        # On a constant column's very value the gradient is 0, which NUTS refuses as a start.
+        means = rng.normal(np.nan_to_num(real.numbers.T[chosen]), _START_JITTER)
         deviations = np.broadcast_to(np.hypot(1.0, real.floors), means.shape)
         spread = replace(spread, means=means, deviations=deviations)
     return [spread.at(0, draw) for draw in range(count)]

@@ -69,9 +69,13 @@ def predictive_check(fitted: MixturePosterior, rng: np.random.Generator) -> Pred
     """Compare the data with 100 tables of its size, weights and unobserved cells."""
     data, draws = fitted.data.expanded(), fitted.draws
     replicated = []
+    # A bin ends at a recorded number, which also stands for those that round down to it.
+    roundings = map(Rounding.of, draws.cells_of(data).numbers)
+    half_steps = np.array([rounding.step / 2 for rounding in roundings])[:, None]
     chains, steps = (rng.integers(size, size=_REPLICATES) for size in draws.weights.shape[:2])
     for at in zip(chains, steps, strict=True):
         cells = draw_cells(data.schema, draws.at(*at), len(data), rng)
+        cells = cells._replace(numbers=cells.numbers - half_steps)
         columns = cells.binned(data.schema) if draws.has_real_columns else cells.codes
         columns[data.columns < 0] = -1
         replicated.append(_statistics(data.with_fields(columns=columns)))
@@ -157,6 +161,7 @@ def normals(fitted: MixturePosterior) -> Figure:
     """Each class's mean of the real columns, with its 90% interval and one deviation each way."""
     figure, panels = _real_panels(fitted, 0.7 + 0.2 * len(fitted.weights))
     for line, panel in panels.items():
+        panel.use_sticky_edges = False
         for number, label in enumerate(_class_labels(fitted)):
             means = fitted.draws.means[..., number, line]
             mean, deviation = means.mean(), fitted.draws.deviations[..., number, line].mean()
@@ -165,7 +170,6 @@ def normals(fitted: MixturePosterior) -> Figure:
             panel.hlines(number, *np.quantile(means, [0.05, 0.95]), color=colour)
             panel.barh(number, 2 * deviation, 0.6, mean - deviation, color=colour, alpha=0.2)
         panel.set(yticks=[], ylim=(len(fitted.weights) - 0.5, -0.5))
-        panel.use_sticky_edges = False
     _add_legend(figure)
     return figure
 

@@ -1,15 +1,16 @@
 import numpy as np
 import pytest
 from helpers import table
-from scipy import stats
+from scipy import optimize, special, stats
 
 import samefold as sf
-from samefold.data.distinct import distinct_rows
+from samefold.data.distinct import DistinctRows, distinct_rows
 from samefold.experiments.checks.cases import drawn
 from samefold.experiments.checks.quantity import sample_of
 from samefold.experiments.checks.referee import posterior_predictive
 from samefold.experiments.studies.scents.recommend import fit_regression
 from samefold.latent_class.draws import draw_rows, prior_draws
+from samefold.latent_class.real_columns import RealColumns
 from samefold.native.bayes import moves, sampler
 from samefold.posterior.diagnostics import r_hat_and_ess
 
@@ -31,6 +32,56 @@ def test_binomial_draws(trials, chance):
         draws, trials, chance
     )
     assert stats.kstest(spread, "uniform").pvalue > 1e-3
+
+
+@pytest.mark.parametrize(
+    ("shape", "rate", "least"),
+    [(1, 0.01, 1e-200), (1, 0.01, 0.25), (50, 47, 1), (50, 46, 1), (200, 1, 1)],
+)
+def test_variance_draws_follow_the_cut_gamma(shape, rate, least):
+    rng = np.random.default_rng(0)
+    excess = np.array(
+        [moves._excess_variance(rng, *map(float, (shape, rate, least))) for _ in range(5000)]
+    )
+
+    # The Gamma's own distribution function underflows when the cut is far in its tail.
+    def log_cdf(precisions):
+        scaled = rate * precisions
+        return shape * np.log(scaled) - scaled + np.log(special.hyp1f1(1, shape + 1, scaled))
+
+    if least > 1e-100:
+        shares = np.exp(log_cdf(1 / (least + excess)) - log_cdf(1 / least))
+    else:
+        shares = stats.gamma.cdf(rate / excess, shape)
+    assert excess.min() > 0
+    assert stats.kstest(shares, "uniform").pvalue > 1e-3
+
+
+def test_the_gradient_is_that_of_the_density_that_ranks_the_scouts():
+    rng, schema = np.random.default_rng(0), sf.Schema.from_states({"c": "abc"})
+    rows = DistinctRows(rng.integers(-1, 3, (1, 30)).astype(np.int16), 1 + rng.random(30), None)
+    numbers = np.where(rng.random((2, 30)) < 0.2, np.nan, rng.normal(size=(2, 30)).round())
+    real = RealColumns.of(numbers)
+    chains = sampler.Sampler(schema, rows, real, 0.7, 2.0)
+    target, space = chains._target, moves.new_workspace(chains._target, 3)
+    positions = rng.normal(size=(5, 7, 3))
+    positions[:, -1, 0] = 0
+
+    draws = chains._draws(positions, {})
+    right = draws.log_likelihood(schema, rows.columns, real.numbers) @ rows.counts
+    right += draws.log_prior(2.0, 0.7, real)
+    found = [moves.evaluate(target, position, space) for position in positions]
+    assert np.ptp(found - right) < 1e-9
+    assert chains._position(draws.last(0)) == pytest.approx(positions[-1])
+
+    def density(flat):
+        return moves.evaluate(target, flat.reshape(7, 3), space)
+
+    gradient = np.empty((7, 3))
+    moves._gradient(target, positions[0], space, gradient)
+    differences = optimize.approx_fprime(positions[0].ravel(), density, 1e-7).reshape(7, 3)
+    differences[-1, 0] = 0
+    assert gradient == pytest.approx(differences, abs=1e-4)
 
 
 @pytest.mark.usefixtures("both_moves")
