@@ -168,7 +168,7 @@ class DensityDistribution(Distribution):
         """
         rows = encode_evidence(data, self.schema, ignored=[target])
         position = self.schema.position(target)
-        parts = [self._summary(batch, position, level) for batch in _batches(Cells.of(rows))]
+        parts = [self._summary(batch, position, level) for batch in self._batches(Cells.of(rows))]
         return pd.concat(parts).set_axis(rows.index)
 
     def predict(self, data: Data, target: Hashable) -> pd.Series:
@@ -187,7 +187,7 @@ class DensityDistribution(Distribution):
         """
         targets = (self.schema.position(target),)
         rows = encode_evidence(data, self.schema, ignored=[target])
-        parts = [self._probabilities(batch, targets) for batch in _batches(Cells.of(rows))]
+        parts = [self._probabilities(batch, targets) for batch in self._batches(Cells.of(rows))]
         return pd.DataFrame(np.vstack(parts), rows.index, state_index(self.schema, targets))
 
     def impute(self, data: Data) -> pd.DataFrame:
@@ -231,7 +231,7 @@ class DensityDistribution(Distribution):
 
     def _draws_given(self, row: Cells, n: int, rng: np.random.Generator) -> Cells:
         """Random completions of one possible row, drawn one column at a time."""
-        batches = _batches(row.repeat(n))
+        batches = self._batches(row.repeat(n))
         for cells in batches:
             for position in np.flatnonzero(row.codes[:, 0] < 0).tolist():
                 cells.codes[position] = choose(self._code_probabilities(cells, (position,)).T, rng)
@@ -244,6 +244,17 @@ class DensityDistribution(Distribution):
     @cached_property
     def _categorical(self) -> Schema:
         return categorical_part(self.schema)
+
+    @property
+    def _rows_per_batch(self) -> int:
+        """How many rows are forecast at once. Fewer suit a density with very many components."""
+        return _ROWS_PER_BATCH
+
+    def _batches(self, cells: Cells) -> list[Cells]:
+        if not cells.size:
+            raise InputError("The table has no rows.")
+        rows, size = np.arange(cells.size), self._rows_per_batch
+        return [cells.take(rows[start : start + size]) for start in rows[::size]]
 
     def _real_index(self, position: int) -> int:
         """A real column's line in `Cells.numbers`."""
@@ -279,7 +290,7 @@ class DensityDistribution(Distribution):
         return self._forecast(cells, position)
 
     def _means(self, cells: Cells, position: int) -> Floats:
-        forecasts = (self._number_forecast(batch, position) for batch in _batches(cells))
+        forecasts = (self._number_forecast(batch, position) for batch in self._batches(cells))
         return np.concatenate([forecast.moments()[0] for forecast in forecasts])
 
     def _summary(self, cells: Cells, position: int, level: float) -> pd.DataFrame:
@@ -327,13 +338,6 @@ class DensityDistribution(Distribution):
         in_bins = table[..., :1] * shares.take(NUMBER, 1 + axis)
         joined = np.concatenate([in_bins, table[..., 1:]], axis=-1)
         return np.moveaxis(joined, -1, 1 + axis).reshape(cells.size, -1)
-
-
-def _batches(cells: Cells) -> list[Cells]:
-    if not cells.size:
-        raise InputError("The table has no rows.")
-    rows = np.arange(cells.size)
-    return [cells.take(rows[at : at + _ROWS_PER_BATCH]) for at in rows[::_ROWS_PER_BATCH]]
 
 
 def _with_joint_codes(cells: Cells, targets: Sequence[int], codes: Codes) -> Cells:
