@@ -54,6 +54,8 @@ from samefold.posterior.export import (
 from samefold.settings import NonNegativeInt, PositiveFloat, PositiveInt
 
 _ROUNDING = 1e-9
+# A rule of thumb: each array of a forecast takes 8 MiB. It changes no result.
+_NORMALS_PER_BATCH = 2**20
 
 RunChain = Callable[[Point, int, int, int], MixtureDraws]
 """Runs one chain from (start, warm-up steps, draws, seed)."""
@@ -303,6 +305,10 @@ class DensityPosterior(MixturePosterior, DensityDistribution, stored_as="density
         return FittedGaussianMixture(
             self.schema, weights / weights.sum(), means, deviations**2, profiles, "diagonal"
         )
+
+    @property
+    def _rows_per_batch(self) -> int:
+        return 1 + _NORMALS_PER_BATCH // self.draws.weights.size
 
     def _log_density(self, cells: Cells) -> Floats:
         return self._log_predictive(cells)

@@ -17,13 +17,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammainc, gammaincinv
 
-from samefold.data.rounding import Rounding
+from samefold.data.rounding import Rounding, least_deviations
 from samefold.data.schema import Floats, Ints
+from samefold.numerics import safe_log
 
 # A rule of thumb: the prior is worth two rows that lie a tenth of the spread from their mean.
 PRECISION_SHAPE, PRECISION_RATE = 1.0, 0.01
-# It keeps the square of a floor, and its inverse, within the range of floats.
-_LOWEST_FLOOR = 1e-100
 
 
 class RealColumns(NamedTuple):
@@ -34,7 +33,7 @@ class RealColumns(NamedTuple):
         centres: The median of each column's distinct values, in its own units.
         spreads: `Rounding.spread`, in its own units.
         reaches: The distance from the centre to the furthest value, in standard units; at least 1.
-        floors: The least deviation of a class, in standard units: half of `Rounding.widest`.
+        floors: The `least_deviations` that the columns' rounding supports, in standard units.
     """
 
     numbers: Floats
@@ -49,10 +48,10 @@ class RealColumns(NamedTuple):
         roundings = [Rounding.of(line, counts) for line in numbers]
         centres = np.array([np.median(r.values) if len(r.values) else 0.0 for r in roundings])
         spreads = np.array([rounding.spread for rounding in roundings])
-        floors = np.array([rounding.widest / 2 for rounding in roundings]) / spreads
+        floors = least_deviations(numbers, counts) / spreads
         standard = (numbers - centres[:, None]) / spreads[:, None]
         reaches = np.nanmax(np.abs(standard), axis=1, initial=1.0)
-        return cls(standard, centres, spreads, reaches, floors.clip(min=_LOWEST_FLOOR))
+        return cls(standard, centres, spreads, reaches, floors)
 
     def prior_draws(self, size: tuple[int, ...], rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Means and deviations in standard units, each of shape (*size, columns)."""
@@ -67,7 +66,7 @@ class RealColumns(NamedTuple):
         The density is over the means and the logs of variance - floor^2, which have no bounds.
         """
         variances = deviations**2
-        log_excess = np.log(np.maximum(variances - self.floors**2, _LOWEST_FLOOR**2))
+        log_excess = safe_log(variances - self.floors**2)
         of_variances = -(PRECISION_SHAPE + 1) * np.log(variances) - PRECISION_RATE / variances
         return of_variances + log_excess - (means / self.reaches) ** 2 / 2
 
