@@ -68,6 +68,11 @@ class DensityMixture(DensityDistribution, stored_as="density_mixture"):
     def _restored(cls, schema: Schema, stored: Mapping[str, Any]) -> "DensityMixture":
         return cls(**stored)
 
+    @property
+    def _rows_per_batch(self) -> int:
+        """The components' forecasts are all held at once."""
+        return 1 + int(1 / sum(1 / component._rows_per_batch for component in self.components))
+
     def _weighted_scores(self, cells: Cells) -> Floats:
         """log p(component, known cells), shape (k, rows)."""
         scores = np.array([component._log_density(cells) for component in self.components])
