@@ -3,14 +3,16 @@
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
 from samefold.data.dataset import Dataset
 from samefold.data.distinct import distinct_rows
 from samefold.data.schema import Codes, Floats, Schema, frozen
+from samefold.distributions.gaussian_network import FittedGaussianNetwork
 from samefold.distributions.network import NetworkDistribution, stored_network
+from samefold.distributions.network_building import with_real_nodes
 from samefold.errors import InferenceLimitError
 from samefold.native.counting.families import (
     Families,
@@ -26,7 +28,7 @@ from samefold.native.inference.engine import Engine, log_evidence, most_probable
 from samefold.networks.graph import Parents
 from samefold.networks.network import Network, flat_tables, generate_network
 from samefold.protocol import ran_out_warning
-from samefold.settings import checked_seed
+from samefold.settings import NonNegativeInt, checked_seed, checked_setting
 
 _MOST_STEPS, _TOLERANCE = 3000, 1e-10
 """EM's `max_iter` and `tol` for tables with unobserved cells, which trade precision against time.
@@ -159,14 +161,35 @@ def read_network(path: str | Path, *, encoding: str | None = None) -> FittedNetw
     return FittedNetwork(read_network_file(path, encoding))
 
 
+@overload
+def random_network(  # type: ignore[overload-overlap]
+    nodes: int = 12,
+    *,
+    edges: int | None = None,
+    states: int | tuple[int, int] = (2, 3),
+    max_parents: int = 3,
+    real: Literal[0] = 0,
+    seed: int = 0,
+) -> FittedNetwork: ...
+@overload
 def random_network(
     nodes: int = 12,
     *,
     edges: int | None = None,
     states: int | tuple[int, int] = (2, 3),
     max_parents: int = 3,
+    real: int,
     seed: int = 0,
-) -> FittedNetwork:
+) -> FittedGaussianNetwork: ...
+def random_network(
+    nodes: int = 12,
+    *,
+    edges: int | None = None,
+    states: int | tuple[int, int] = (2, 3),
+    max_parents: int = 3,
+    real: int = 0,
+    seed: int = 0,
+) -> FittedNetwork | FittedGaussianNetwork:
     """A Bayesian network with a random graph and random tables, over columns x1, x2, ...
 
     Args:
@@ -174,6 +197,8 @@ def random_network(
         edges: The exact number of edges; by default one and a half per node.
         states: Each column's number of states, or the fewest and the most.
         max_parents: The most parents of any column.
+        real: How many of the columns are real. With any, it is a Gaussian network, in which
+            they are linear regressions on their parents.
         seed: The same seed gives the same network.
 
     Returns:
@@ -187,7 +212,10 @@ def random_network(
         >>> truth.sample(100).columns.tolist()
         ['x1', 'x2', 'x3', 'x4']
     """
-    return FittedNetwork(generate_network(nodes, edges, states, max_parents, checked_seed(seed)))
+    network = generate_network(nodes, edges, states, max_parents, checked_seed(seed))
+    if real := checked_setting("real", real, NonNegativeInt):
+        return with_real_nodes(network, real, FittedNetwork, seed)
+    return FittedNetwork(network)
 
 
 def fit_graph(data: Dataset, parents: Parents, alpha: float) -> FittedNetwork:

@@ -2,3 +2,4 @@
 from .models import ChowLiu as ChowLiu
 from .models import Tan as Tan
 from .models import HillClimb as HillClimb
+from .gaussian import GaussianNetwork as GaussianNetwork

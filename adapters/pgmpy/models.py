@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, overload
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,10 @@ from samefold.adapters.base import (
     require_narrow,
     require_small_tables,
 )
+from samefold.adapters.pgmpy.gaussian import to_linear_gaussian
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Floats, Schema
+from samefold.distributions.gaussian_network import FittedGaussianNetwork
 from samefold.errors import require_cells
 from samefold.models.learner import target_position
 from samefold.networks.graph import edges_of, family_scopes, parents_from_edges
@@ -26,7 +28,7 @@ from samefold.protocol import HasNetwork, network_of
 from samefold.settings import Alpha, Ess, MaxParents, Score, Target
 
 if TYPE_CHECKING:
-    from pgmpy.models import DiscreteBayesianNetwork
+    from pgmpy.models import DiscreteBayesianNetwork, LinearGaussianBayesianNetwork
 
 
 class PgmpyNetwork(InferringNetwork):
@@ -184,15 +186,25 @@ class HillClimb(PgmpyLearner):
         return fit_tables(data, edges, self.alpha)
 
 
-def to_pgmpy(network: Network | HasNetwork, *, coded: bool = False) -> "DiscreteBayesianNetwork":
-    """Convert a network to pgmpy's `DiscreteBayesianNetwork`.
+@overload
+def to_pgmpy(
+    network: FittedGaussianNetwork, *, coded: bool = False
+) -> "LinearGaussianBayesianNetwork": ...
+@overload
+def to_pgmpy(
+    network: Network | HasNetwork, *, coded: bool = False
+) -> "DiscreteBayesianNetwork": ...
+def to_pgmpy(
+    network: Network | HasNetwork | FittedGaussianNetwork, *, coded: bool = False
+) -> "DiscreteBayesianNetwork | LinearGaussianBayesianNetwork":
+    """Convert a network to pgmpy's `DiscreteBayesianNetwork` or `LinearGaussianBayesianNetwork`.
 
     Args:
-        network: A `Network`, or a fitted model that is one network.
+        network: A `Network`, a fitted model that is one, or a Gaussian network of real columns.
         coded: Label columns by position and states by code, instead of by their names.
 
     Returns:
-        A new model with the same graph and tables.
+        A new model with the same graph, and the same tables or regressions.
 
     Example:
         >>> import samefold as sf
@@ -208,6 +220,8 @@ def to_pgmpy(network: Network | HasNetwork, *, coded: bool = False) -> "Discrete
     from pgmpy.factors.discrete import TabularCPD
     from pgmpy.models import DiscreteBayesianNetwork
 
+    if isinstance(network, FittedGaussianNetwork):
+        return to_linear_gaussian(network, coded=coded)
     network = network_of(network)
     schema = network.schema
     states: dict[Any, list[Any]] = (

@@ -3,12 +3,13 @@
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import networkx as nx
 import numpy as np
 
 from samefold.adapters.base import load, require_narrow
+from samefold.adapters.pgmpy import gaussian
 from samefold.adapters.pgmpy.models import (
     PgmpyLearner,
     PgmpyNetwork,
@@ -19,9 +20,10 @@ from samefold.adapters.pgmpy.models import (
 )
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Schema
+from samefold.distributions.gaussian_network import FittedGaussianNetwork
 from samefold.errors import InputError, listing
-from samefold.models.adapted import Wrapper, changed_options, describe_call
-from samefold.models.graphs import Graph, from_networkx
+from samefold.models.adapted import Wrapper, changed_options, describe_call, digest
+from samefold.models.graphs import Graph, from_networkx, named_parents
 from samefold.models.wrapping import cannot_wrap
 from samefold.networks.network import Network
 from samefold.settings import Alpha
@@ -51,8 +53,13 @@ def from_pgmpy(model: Any) -> Network | Graph | None:
     graph = from_networkx(model)
     if not hasattr(model, "cpds"):
         return graph
+    if gaussian.is_linear_gaussian(model):
+        return graph._replace(real=frozenset(graph.nodes))
     if not isinstance(model, DiscreteBayesianNetwork):
-        raise cannot_wrap(model, "Only discrete networks are; for its graph, pass its `edges()`.")
+        raise cannot_wrap(
+            model,
+            "Only discrete and linear Gaussian networks are; for its graph, pass its `edges()`.",
+        )
     if not model.cpds:
         return graph
     try:
@@ -65,6 +72,36 @@ def from_pgmpy(model: Any) -> Network | Graph | None:
     tables = (table_by_axes(cpd, [*cpd.variables[1:], cpd.variable]) for cpd in cpds)
     # pgmpy lets a table's rows miss 1 by up to 0.01.
     return Network(schema, parents, tuple(t / np.sum(t, -1, keepdims=True) for t in tables))
+
+
+def gaussian_from_pgmpy(model: Any) -> FittedGaussianNetwork | None:
+    """A linear Gaussian network with its regressions. Anything else is None."""
+    load("pgmpy", "pgmpy.models")
+    return gaussian.from_linear_gaussian(model)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class WrappedGaussianGraph(Wrapper):
+    """A LinearGaussianBayesianNetwork with no CPDs, whose regressions pgmpy fits."""
+
+    is_deterministic: ClassVar[bool] = True
+    takes_real_columns: ClassVar[bool] = True
+
+    adapted: Graph
+
+    def prepare(self, schema: Schema) -> None:
+        """Import the library."""
+        load("pgmpy", *gaussian.MODULES)
+
+    def _description(self) -> str:
+        edges = sorted(self.adapted.edges, key=repr)
+        return f"LinearGaussianBayesianNetwork:edges={len(edges)}#{digest(repr(edges))}"
+
+    def _fit(self, data: Dataset, seed: int) -> FittedGaussianNetwork:
+        self.prepare(data.schema)
+        for node in self.adapted.nodes:
+            data.schema.position(node)
+        return gaussian.fit_regressions(data, named_parents(data.schema, self.adapted.edges))
 
 
 class _Unbound(NamedTuple):
@@ -116,7 +153,8 @@ def _require_discrete(option: str, value: Any) -> None:
     if not is_discrete:
         raise InputError(
             f"pgmpy's search is given categorical columns, so its {option} must be a discrete one, "
-            f"such as {listing(_SCORES if option == 'scoring_method' else ['chi_square'])}."
+            f"such as {listing(_SCORES if option == 'scoring_method' else ['chi_square'])}. "
+            "For real columns, use the model pgmpy.gaussian_network."
         )
 
 

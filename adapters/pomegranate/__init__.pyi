@@ -3,3 +3,4 @@ from .models import ChowLiu as ChowLiu
 from .models import LatentClass as LatentClass
 from .models import Exact as Exact
 from .models import MarkovChain as MarkovChain
+from .gaussian import GaussianMixture as GaussianMixture

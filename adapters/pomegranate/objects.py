@@ -1,7 +1,7 @@
 """A user's pomegranate model, rebuilt from its options for each fit."""
 
 import inspect
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -21,6 +21,12 @@ from samefold.adapters.pomegranate.models import (
     fit_tables,
     learned_structure,
     normalised,
+)
+from samefold.adapters.real_columns import (
+    independence_remarks,
+    independent_scores,
+    independent_tables,
+    real_part,
 )
 from samefold.data.dataset import Data, Dataset
 from samefold.data.matching import encode
@@ -135,7 +141,9 @@ class _WrappedModel(Wrapper):
         def attempt(seed: int) -> Any:
             with torch.random.fork_rng(devices=[]):
                 torch.manual_seed(seed)
-                return self.adapted.build(seed, states).fit(torch.from_numpy(rows))
+                model = self.adapted.build(seed, states)
+                model = model.double() if rows.dtype == np.float64 else model
+                return model.fit(torch.from_numpy(rows))
 
         if self.adapted.kind is not GeneralMixtureModel:
             return attempt(seed)
@@ -198,13 +206,27 @@ class WrappedDiscrete(_WrappedModel):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class WrappedContinuous(_WrappedModel):
-    """A density over real columns, or a mixture of them."""
+    """A density over real columns, or a mixture of them.
+
+    Categorical columns beside the real ones get independent tables, which `alpha` smooths.
+    """
 
     takes_real_columns: ClassVar[bool] = True
 
+    alpha: Alpha = 1.0
+
     def _fit(self, data: Dataset, seed: int) -> "FittedDensity":
-        model = self._fitted(_numbers(data), seed)
-        return FittedDensity(model, data.schema, self.adapted.leaves == {"Normal"})
+        is_normal, tables = self.adapted.leaves == {"Normal"}, independent_tables(data, self.alpha)
+        rows = _numbers(real_part(data), is_double=is_normal)
+        try:
+            model = self._fitted(rows, seed)
+        except RuntimeError as error:  # torch's LinAlgError is one.
+            raise UnsupportedError(
+                f"pomegranate could not fit it; is a column constant, or a linear function of "
+                f"others? {error}"
+            ) from None
+        remarks = independence_remarks(data.schema, "pomegranate")
+        return FittedDensity(model, data.schema, is_normal, tables, remarks)
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,11 +236,15 @@ class FittedDensity:
     model: Any
     schema: Schema
     is_normalised: bool
+    tables: Sequence[Floats]
+    remarks: tuple[str, ...]
 
     def log_prob(self, data: Data) -> Floats:
         """The log density of each row, in the columns' own units."""
-        rows = torch.from_numpy(_numbers(encode(data, self.schema)))
-        return np.array(self.model.log_probability(rows).detach().numpy(), dtype=np.float64)
+        rows = encode(data, self.schema)
+        numbers = _numbers(real_part(rows), is_double=self.model.dtype == torch.float64)
+        scores = self.model.log_probability(torch.from_numpy(numbers))
+        return scores.detach().numpy() + independent_scores(self.tables, rows.columns)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -276,5 +302,7 @@ class FittedClassifier:
         return by_state[np.arange(len(rows)), rows.columns[position]]
 
 
-def _numbers(data: Dataset) -> np.ndarray:
-    return real_values(data, "This pomegranate model").to_numpy(np.float32, copy=True)
+def _numbers(data: Dataset, *, is_double: bool = False) -> np.ndarray:
+    """A Normal needs double precision: it takes a variance as E[x^2] - E[x]^2."""
+    frame = real_values(data, "This pomegranate model")
+    return frame.to_numpy(np.float64 if is_double else np.float32, copy=True)

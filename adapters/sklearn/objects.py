@@ -1,7 +1,7 @@
 """A user's scikit-learn estimator as a model: a classifier, a regressor or a density."""
 
 import inspect
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from numbers import Real
@@ -22,6 +22,12 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder
 from sklearn.utils.validation import has_fit_parameter
 
+from samefold.adapters.real_columns import (
+    independence_remarks,
+    independent_scores,
+    independent_tables,
+    real_part,
+)
 from samefold.adapters.sklearn.estimator import Classifier
 from samefold.data.dataset import Data, Dataset
 from samefold.data.matching import encode
@@ -31,7 +37,7 @@ from samefold.models.adapted import Wrapper, real_values
 from samefold.models.graphs import libraries_of
 from samefold.models.learner import NEEDS_EVERY_CELL, target_position
 from samefold.models.wrapping import cannot_wrap
-from samefold.settings import Target
+from samefold.settings import Alpha, Target
 
 _FRAME_READERS = (
     *(ColumnTransformer, FunctionTransformer, Classifier),
@@ -130,7 +136,12 @@ class WrappedRegressor(_WrappedEstimator):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class WrappedDensity(_WrappedEstimator):
-    """A density estimator, scored in the columns' own units."""
+    """A density estimator, scored in the columns' own units.
+
+    Categorical columns beside the real ones get independent tables, which `alpha` smooths.
+    """
+
+    alpha: Alpha = 1.0
 
     def _fit(self, data: Dataset, seed: int) -> "FittedDensity":
         estimator = self._seeded_clone(seed)
@@ -141,13 +152,14 @@ class WrappedDensity(_WrappedEstimator):
         frame = _numbers(data, type(_stages(estimator)[-1]).__name__)
         _fit(estimator, data, frame)
         *steps, density = _stages(estimator)
-        remarks: tuple[str, ...] = ()
+        remarks = independence_remarks(data.schema, type(density).__name__)
         if isinstance(density, BayesianGaussianMixture):
             density = _point_estimate(density)
-            remarks = (
+            remarks += (
                 "It is scored as the mixture with its fitted weights, means and covariances.",
             )
-        return FittedDensity(estimator, data.schema, density, _Affine.of(steps, frame), remarks)
+        affine, tables = _Affine.of(steps, frame), independent_tables(data, self.alpha)
+        return FittedDensity(estimator, data.schema, density, affine, tables, remarks)
 
 
 @dataclass(frozen=True)
@@ -278,6 +290,7 @@ class FittedDensity:
     schema: Schema
     density: Any
     affine: _Affine | None
+    tables: Sequence[Floats] = ()
     remarks: tuple[str, ...] = ()
 
     @property
@@ -292,7 +305,8 @@ class FittedDensity:
         if self.affine is None:
             return np.asarray(self.density.score_samples(rows.to_values()), dtype=np.float64)
         values = self.affine.apply(_numbers(rows, type(self.density).__name__))
-        return np.asarray(self.density.score_samples(values), np.float64) + self.affine.log_jacobian
+        scores = np.asarray(self.density.score_samples(values), np.float64)
+        return scores + self.affine.log_jacobian + independent_scores(self.tables, rows.columns)
 
 
 def _no_jacobian(steps: list[Any]) -> UnsupportedError:
@@ -305,7 +319,7 @@ def _no_jacobian(steps: list[Any]) -> UnsupportedError:
 
 
 def _numbers(data: Dataset, what: str) -> pd.DataFrame:
-    frame = real_values(data, what)
+    frame = real_values(real_part(data), what)
     # scikit-learn refuses a mix of text and other column names.
     is_mixed = len({isinstance(name, str) for name in frame.columns}) > 1
     return frame.rename(columns=str) if is_mixed else frame

@@ -5,7 +5,7 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence, Set
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any, ClassVar, get_type_hints
 
@@ -15,10 +15,13 @@ import pandas as pd
 from samefold.data.dataset import Data, Dataset
 from samefold.data.matching import encode
 from samefold.data.schema import Floats, Schema
+from samefold.distributions.gaussian_network import FittedGaussianNetwork
+from samefold.distributions.network_building import over_columns
 from samefold.distributions.tables import as_distribution
 from samefold.errors import InputError, UnsupportedError, listing
 from samefold.models.learner import NEEDS_EVERY_CELL, Learner
 from samefold.models.wrapping import load_from_pymc
+from samefold.networks.network import flat_tables
 from samefold.protocol import Conditional, Fitted
 from samefold.settings import checked_setting
 
@@ -114,6 +117,31 @@ def real_values(data: Dataset, what: str) -> pd.DataFrame:
     if blank := frame.columns[frame.isna().any()].tolist():
         raise UnsupportedError(f"{what} needs a number in every cell of {listing(blank)}.")
     return frame
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class FixedGaussianNetwork(Wrapper):
+    """A Gaussian network with its own parameters. Fitting only matches its nodes to the columns."""
+
+    is_deterministic: ClassVar[bool] = True
+    fits_unobserved_cells: ClassVar[bool] = True
+    takes_real_columns: ClassVar[bool] = True
+    takes_weights: ClassVar[bool] = True
+
+    adapted: FittedGaussianNetwork
+
+    def _description(self) -> str:
+        fitted = self.adapted
+        tables = flat_tables(fitted.categorical.network.tables)
+        content = describe([fitted.nodes, fitted.parents, fitted.regressions, tables])
+        return f"gaussian_network:edges={len(fitted.edges)}#{digest(content)}"
+
+    def _fit(self, data: Dataset, seed: int) -> FittedGaussianNetwork:
+        self.adapted.schema.require_columns(data.schema.names, f"For {self.label}, the data")
+        remark = (
+            "It was not fitted here: its own parameters are scored, and may have seen these rows."
+        )
+        return replace(over_columns(self.adapted, data.schema), remarks=(remark,))
 
 
 def call_on_rows(

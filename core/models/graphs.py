@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 import numpy as np
 
 from samefold.data.schema import Schema
+from samefold.distributions.gaussian_network import FittedGaussianNetwork
 from samefold.errors import InputError
 from samefold.networks.graph import Parents, parents_from_edges, table_shapes
 from samefold.networks.network import Network
@@ -27,10 +28,14 @@ _CONVERTERS = {
 
 
 class Graph(NamedTuple):
-    """Named nodes and (parent, child) edges, with no states or tables."""
+    """Named nodes and (parent, child) edges, with no states or tables.
+
+    `real` holds the real nodes of a Gaussian network, which can be no parents of the others.
+    """
 
     nodes: tuple[Hashable, ...]
     edges: tuple[Edge, ...]
+    real: frozenset[Hashable] = frozenset()
 
 
 @runtime_checkable
@@ -64,6 +69,10 @@ def is_network_file(given: object) -> bool:
 
 def optional_graph(given: Any) -> Network | Graph | None:
     """A `Network` if the object has tables, a `Graph` if it has only edges, and otherwise None."""
+    if isinstance(given, Graph):
+        return given
+    if isinstance(given, FittedGaussianNetwork):
+        return Graph(given.nodes, tuple(given.edges), frozenset(given.schema.real_names))
     if (network := given if isinstance(given, Network) else optional_network(given)) is not None:
         return network
     if isinstance(given, str | Path):
@@ -80,6 +89,13 @@ def optional_graph(given: Any) -> Network | Graph | None:
         pairs = tuple((parent, child) for parent, child in edges)
         return Graph(tuple(dict.fromkeys(end for pair in pairs for end in pair)), pairs)
     return None
+
+
+def optional_gaussian_network(given: object) -> FittedGaussianNetwork | None:
+    """A Gaussian network of samefold's, or one of pgmpy's that has its regressions; else None."""
+    if "pgmpy" in libraries_of(given):
+        return resolve_name("samefold.adapters.pgmpy.objects:gaussian_from_pgmpy")(given)
+    return given if isinstance(given, FittedGaussianNetwork) else None
 
 
 def from_networkx(graph: Any) -> Graph:

@@ -11,7 +11,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from samefold.errors import InputError
-from samefold.models.graphs import Graph, libraries_of, optional_graph
+from samefold.models.graphs import Graph, libraries_of, optional_gaussian_network, optional_graph
 from samefold.models.learner import Learner
 from samefold.protocol import Model
 from samefold.settings import ColumnName
@@ -45,11 +45,13 @@ def wrap(obj: object, *, target: ColumnName | None = None, alpha: float | None =
     Args:
         obj: A scikit-learn classifier, density estimator, pipeline or search; a pgmpy search; a
             pomegranate model; a pyAgrum `BNLearner`; a directed graph or a list of edges, whose
-            tables are fitted; a network or network file, whose own tables are kept; or a function
-            from a DataFrame of training rows to a scorer. A model is returned as it is.
+            tables are fitted; a network or network file, whose own tables or regressions are
+            kept; or a function from a DataFrame of training rows to a scorer. A model is returned
+            as it is.
         target: The column that a classifier or regressor predicts. By default it is the run's
             `target`, or else the last column.
-        alpha: Pseudo-count per table cell, for a graph or a structure search. By default it is 1.
+        alpha: Pseudo-count per table cell, for a graph, a structure search, or the categorical
+            columns beside a library's density. By default it is 1.
 
     Returns:
         A model, not yet fitted.
@@ -79,7 +81,13 @@ def _learner_for(given: Any) -> Any:
     library = next((name for name in _WRAPPERS if name in libraries), None)
     if isinstance(given, Learner) or _fits_with_a_seed(given, by_name=library is not None):
         return given
+    if (gaussian := optional_gaussian_network(given)) is not None:
+        return resolve_name("samefold.models.adapted:FixedGaussianNetwork")(adapted=gaussian)
     if isinstance(graph := optional_graph(given), Graph):
+        if graph.real:
+            return resolve_name("samefold.adapters.pgmpy.objects:WrappedGaussianGraph")(
+                adapted=graph
+            )
         return resolve_name("samefold.native.fixed:FixedGraph")(edges=graph.edges)
     if graph is not None:
         name = Path(given).name if isinstance(given, str | Path) else None

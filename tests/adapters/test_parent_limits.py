@@ -13,14 +13,15 @@ SEARCHES = [
 ]
 
 
-def dense_table(columns):
-    return sf.random_network(columns, edges=2 * columns, seed=2).sample(1000)
+def dense_table(columns, real=0):
+    return sf.random_network(columns, edges=2 * columns, real=real, seed=2).sample(1000)
 
 
 @pytest.mark.parametrize("limit", [0, 1, 2])
 @pytest.mark.parametrize("name", SEARCHES)
 def test_the_limit_on_parents_holds_or_the_model_declines(name, limit):
     rows = dense_table(10 if name.startswith("pyagrum") else 6)
+    rows = dense_table(6, real=6) if "gaussian" in name else rows
     result = sf.compare(rows, {"m": sf.model(name, max_parents=limit)}, test=rows, workers=0)
     status, note = result.table.loc["m", ["status", "note"]]
     if status == "declined":

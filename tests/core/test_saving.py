@@ -38,6 +38,9 @@ def test_every_registered_model_prints_and_reopens(tmp_path, name):
     if not is_available(name):
         pytest.skip("its library is not installed")
     frame = sf.random_network(4, states=2).sample(100)
+    if "gaussian" in name:
+        frame = sf.random_network(4, states=2, real=4).sample(100).assign(x5=frame["x1"])
+        frame = frame.drop(columns="x5") if name == "pgmpy.gaussian_network" else frame
     fitted = sf.model(name).fit(frame)
     sf.save_model(fitted, tmp_path / "m")
     again = sf.load_model(tmp_path / "m")

@@ -125,7 +125,7 @@ def test_densities_that_would_be_wrong_are_declined(frame):
         with pytest.raises(sf.UnsupportedError, match="invertible linear"):
             sf.wrap(make_pipeline(step, GaussianMixture())).fit(frame[["kg", "cm"]])
     with pytest.raises(sf.UnsupportedError, match="categorical column: 'pet'"):
-        sf.wrap(GaussianMixture()).fit(frame)
+        sf.wrap(GaussianMixture()).fit(frame[["pet", "y"]])
 
 
 def test_a_regressor_with_a_spread_gives_a_density(frame):
