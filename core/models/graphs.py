@@ -115,8 +115,10 @@ def graph_of(given: GraphLike) -> Network | Graph:
     return graph
 
 
-def network_with_tables(given: GraphLike) -> Network:
-    """A network in any form that has tables."""
+def network_with_parameters(given: GraphLike) -> Network | FittedGaussianNetwork:
+    """A network in any form that has tables or regressions."""
+    if (gaussian := optional_gaussian_network(given)) is not None:
+        return gaussian
     if isinstance(network := graph_of(given), Graph):
         raise InputError(
             "This needs a network with tables, and got only a graph. Fit its tables first: "
@@ -125,14 +127,28 @@ def network_with_tables(given: GraphLike) -> Network:
     return network
 
 
+def real_nodes(*given: Network | Graph) -> frozenset[Hashable]:
+    """The nodes that are real in any Gaussian network among these."""
+    return frozenset().union(*(graph.real for graph in given if isinstance(graph, Graph)))
+
+
 def over_shared_nodes(*given: GraphLike) -> list[Network]:
     """Graphs as networks. One with no tables gains the others' nodes, as edge lists omit some."""
     graphs = list(map(graph_of, given))
+    # A Gaussian network lists all of its nodes.
+    graphs = [
+        named_network(_schema_of_nodes(g), g) if isinstance(g, Graph) and g.real else g
+        for g in graphs
+    ]
     schema = next((graph.schema for graph in graphs if isinstance(graph, Network)), None)
-    schema = schema or Schema.from_states({node: [0] for graph in graphs for node in graph.nodes})
+    schema = schema or _schema_of_nodes(*graphs)
     return [
         graph if isinstance(graph, Network) else named_network(schema, graph) for graph in graphs
     ]
+
+
+def _schema_of_nodes(*graphs: Network | Graph) -> Schema:
+    return Schema.from_states({node: [0] for graph in graphs for node in graph.nodes})
 
 
 def named_network(schema: Schema, graph: Graph) -> Network:

@@ -1,7 +1,7 @@
 """Comparing networks by their graphs and their distributions, and the stability of edges."""
 
 from collections import Counter
-from collections.abc import Hashable, Set
+from collections.abc import Hashable, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -10,17 +10,30 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
+from samefold import native
 from samefold.data.dataset import Data, Dataset, as_dataset
+from samefold.data.matching import encode
+from samefold.data.schema import Floats
+from samefold.distributions.gaussian_network import FittedGaussianNetwork
+from samefold.distributions.tables import TableDistribution
 from samefold.errors import InputError, LimitError
 from samefold.experiments.metrics.statistics import Estimate, difference
 from samefold.models import registry
-from samefold.models.graphs import Edge, GraphLike, network_with_tables, over_shared_nodes
+from samefold.models.graphs import (
+    Edge,
+    GraphLike,
+    graph_of,
+    network_with_parameters,
+    optional_gaussian_network,
+    over_shared_nodes,
+    real_nodes,
+)
 from samefold.models.learner import fit_with
 from samefold.native.inference.engine import Engine
 from samefold.native.networks import FittedNetwork, fit_graph
 from samefold.networks.graph import family_scopes
 from samefold.networks.network import Network, flat_tables
-from samefold.protocol import Fitted, network_of, optional_network
+from samefold.protocol import Fitted, optional_network
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,7 +60,8 @@ def cpdag(model: GraphLike) -> Cpdag:
     """The completed partially directed graph: what all graphs equivalent to a network's share.
 
     Two graphs are equivalent if they can express the same distributions, so that no amount of
-    observed data tells them apart.
+    observed data tells them apart. In a Gaussian network no real column is a parent of a
+    categorical one, which decides the arrows between the two kinds, and any that follow from those.
 
     Args:
         model: A network, a fitted model that is one, or any graph that `wrap` takes.
@@ -67,7 +81,11 @@ def cpdag(model: GraphLike) -> Cpdag:
         Chickering (1995), "A Transformational Characterization of Equivalent Bayesian Network
         Structures".
     """
-    (network,) = over_shared_nodes(model)
+    (network,) = over_shared_nodes(graph := graph_of(model))
+    return _equivalence_class(network, real_nodes(graph))
+
+
+def _equivalence_class(network: Network, real: Set[Hashable]) -> Cpdag:
     rank = {node: place for place, node in enumerate(network.order)}
     compelled: dict[int, set[int]] = {}
     for child in network.order:
@@ -78,6 +96,13 @@ def cpdag(model: GraphLike) -> Cpdag:
             all_compelled = in_a_collider or not compelled[last] <= parents
             compelled[child] = parents if all_compelled else compelled[last]
     names = network.nodes
+    # Where the known arrows all run from one tier to the next, Meek's first rule finds the rest.
+    for child in network.order if real else ():
+        parents = set(network.parents[child])
+        for parent in parents:
+            is_known = names[child] in real and names[parent] not in real
+            if is_known or not compelled[parent] <= parents:
+                compelled[child] = compelled[child] | {parent}
     directed = frozenset((names[p], names[child]) for child in compelled for p in compelled[child])
     return Cpdag(directed, frozenset(frozenset(e) for e in network.edges if e not in directed))
 
@@ -132,7 +157,8 @@ def compare_graphs(learned: GraphLike, true: GraphLike) -> GraphDifference:
     """Compare two graphs over the same columns, each in any form that `wrap` takes.
 
     An arrow that the data cannot decide is never an error. A shortcut is an excess edge whose
-    ends a directed path joins in the true graph.
+    ends a directed path joins in the true graph. If either is a Gaussian network, an arrow from a
+    categorical column to a real one is decided in both.
 
     Args:
         learned: The network to judge.
@@ -154,9 +180,10 @@ def compare_graphs(learned: GraphLike, true: GraphLike) -> GraphDifference:
         Tsamardinos, Brown and Aliferis (2006), "The max-min hill-climbing Bayesian network
         structure learning algorithm", for the structural Hamming distance.
     """
-    learned, true = over_shared_nodes(learned, true)
+    graphs = graph_of(learned), graph_of(true)
+    (learned, true), real = over_shared_nodes(*graphs), real_nodes(*graphs)
     true.schema.require_columns(learned.nodes, "The learned network")
-    learned_class, true_class = cpdag(learned), cpdag(true)
+    learned_class, true_class = _equivalence_class(learned, real), _equivalence_class(true, real)
     marks, true_marks, graph = learned_class.marks, true_class.marks, true.to_networkx()
 
     def kind(edge: Edge) -> str:
@@ -208,8 +235,8 @@ def kl_divergence(true: GraphLike, fitted: Network | Fitted, *, seed: int = 0) -
     """KL(true || fitted) in nats per row, and its standard error.
 
     It is exact, with an error of 0, when `fitted` is a network over the same schema and the two
-    graphs together are within the limit of exact inference. Otherwise it is a mean over 100,000
-    rows drawn from `true`.
+    graphs together are within the limit of exact inference, or when both are Gaussian networks of
+    real columns. Otherwise it is a mean over 100,000 rows drawn from `true`.
 
     Args:
         true: A network, or a fitted model that is one.
@@ -228,7 +255,10 @@ def kl_divergence(true: GraphLike, fitted: Network | Fitted, *, seed: int = 0) -
         >>> 0 < tree.mean < no_edges.mean, tree.se
         (True, 0.0)
     """
-    truth = network_with_tables(true)
+    truth = network_with_parameters(true)
+    fitted = optional_gaussian_network(fitted) or fitted
+    if isinstance(truth, FittedGaussianNetwork):
+        return _density_divergence(truth, fitted, seed)
     fitted = FittedNetwork(fitted) if isinstance(fitted, Network) else fitted
     if (learned := optional_network(fitted)) is not None:
         with suppress(LimitError):
@@ -238,6 +268,53 @@ def kl_divergence(true: GraphLike, fitted: Network | Fitted, *, seed: int = 0) -
     source = FittedNetwork(truth)
     rows = Dataset.from_frame(source.sample(_SAMPLES, seed=seed))
     return difference(source.log_prob(rows), fitted.log_prob(rows))
+
+
+def _density_divergence(
+    true: FittedGaussianNetwork, fitted: Network | Fitted, seed: int
+) -> Estimate:
+    if isinstance(fitted, Network | TableDistribution):
+        raise InputError(
+            "The truth is a density, and this model gives probabilities of bins. Give it a `bins` "
+            'setting, as in "native.hill_climb:bins=5", to make it a density.'
+        )
+    if isinstance(fitted, FittedGaussianNetwork) and _is_normal(true) and _is_normal(fitted):
+        true.schema.require_columns(fitted.nodes, "The fitted network")
+        return Estimate(_exact_gaussian(true, fitted), 0.0)
+    rows = encode(true.sample(_SAMPLES, seed=seed), true.schema)
+    return difference(true.log_prob(rows), fitted.log_prob(rows))
+
+
+def _is_normal(network: FittedGaussianNetwork) -> bool:
+    """Whether its every cell is a number, so that it is one normal distribution."""
+    is_real = len(network.regressions) == len(network.nodes)
+    return is_real and network.categorical.schema.cardinalities.max() == 1
+
+
+def _exact_gaussian(true: FittedGaussianNetwork, fitted: FittedGaussianNetwork) -> float:
+    """With the true residuals e, the fitted ones are M e + m, where M = W' inv(W), m = M c - c'.
+
+    KL is then (|M|^2 + |m|^2 - d) / 2 - ln |det M|.
+    """
+    whitener, offsets = _residual_map(true, true.nodes)
+    fitted_whitener, fitted_offsets = _residual_map(fitted, true.nodes)
+    matrix = np.linalg.solve(whitener.T, fitted_whitener.T).T
+    squares = (matrix**2).sum() + ((matrix @ offsets - fitted_offsets) ** 2).sum()
+    log_determinant = np.log(np.diag(fitted_whitener) / np.diag(whitener)).sum()
+    return max(0.0, float((squares - len(matrix)) / 2 - log_determinant))
+
+
+def _residual_map(
+    network: FittedGaussianNetwork, names: Sequence[Hashable]
+) -> tuple[Floats, Floats]:
+    """W and c that make W x - c standard normal, for rows x of these columns."""
+    whitener, offsets = np.eye(len(names)), np.empty(len(names))
+    for child, regression in enumerate(network.regressions):
+        whitener[child, list(regression.real_parents)] = -regression.slopes[0]
+        whitener[child] /= regression.deviations[0]
+        offsets[child] = regression.intercepts[0] / regression.deviations[0]
+    order = list(map(network.schema.position, names))
+    return whitener[np.ix_(order, order)], offsets[order]
 
 
 def _exact(true: Network, learned: Network) -> float:
@@ -263,14 +340,18 @@ class EdgeStrength:
             share of those with this arrow. An arrow that the data cannot decide counts half.
         data: The rows.
         leaning: How often each arrow was drawn at all, which orients the undecidable ones.
+        is_gaussian: Whether the model learned Gaussian networks.
     """
 
     table: pd.DataFrame
     data: Dataset
     leaning: Counter[Edge]
+    is_gaussian: bool = False
 
-    def averaged(self, threshold: float = 0.5, *, alpha: float = 1.0) -> FittedNetwork:
-        """The network of edges at or above a strength, with tables fitted to all the rows.
+    def averaged(
+        self, threshold: float = 0.5, *, alpha: float = 1.0
+    ) -> FittedNetwork | FittedGaussianNetwork:
+        """The network of edges at or above a strength, of the model's kind, fitted to all the rows.
 
         Edges go in strongest first. One that would close a cycle goes in reversed.
         """
@@ -282,6 +363,9 @@ class EdgeStrength:
             if strength >= threshold:
                 closes_a_cycle = nx.has_path(graph, child, parent)
                 graph.add_edge(*((child, parent) if closes_a_cycle else (parent, child)))
+        if self.is_gaussian:
+            edges = list(graph.edges)
+            return native.GaussianNetwork(search=None, required=edges, alpha=alpha).fit(self.data)
         parents = (sorted(map(schema.position, graph.pred[name])) for name in schema.names)
         return fit_graph(self.data, tuple(map(tuple, parents)), alpha)
 
@@ -319,9 +403,9 @@ def bootstrap_edges(
     learner = registry.as_model(model)
     votes, leaning = Counter[Edge](), Counter[Edge]()
     for _ in range(samples):
-        fitted = fit_with(learner, _resampled(dataset, rng), None, seed)
-        directed = cpdag(fitted).directed
-        for edge in network_of(fitted).edges:
+        graph = graph_of(fit_with(learner, _resampled(dataset, rng), None, seed))
+        directed = cpdag(graph).directed
+        for edge in graph.edges:
             votes.update([edge, edge if edge in directed else edge[::-1]])
             leaning[edge] += 1
     position, lines = dataset.schema.position, []
@@ -331,7 +415,7 @@ def bootstrap_edges(
             lines.append((parent, child, (this + other) / (2 * samples), this / (this + other)))
     table = pd.DataFrame(lines, columns=["parent", "child", "strength", "direction"])
     table = table.sort_values("strength", ascending=False, kind="stable", ignore_index=True)
-    return EdgeStrength(table, dataset, leaning)
+    return EdgeStrength(table, dataset, leaning, is_gaussian=bool(real_nodes(graph)))
 
 
 def _resampled(data: Dataset, rng: np.random.Generator) -> Dataset:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -9,9 +10,12 @@ import numpy as np
 import pandas as pd
 
 from samefold.data.dataset import Dataset
+from samefold.data.schema import Floats
 from samefold.data.splits import sliced_split
+from samefold.distributions.gaussian_network import FittedGaussianNetwork
 from samefold.errors import InputError
 from samefold.experiments.harness.compare import run_job
+from samefold.experiments.harness.densities import within_bin_scores
 from samefold.experiments.harness.entries import Models, make_entries
 from samefold.experiments.harness.job import Job
 from samefold.experiments.harness.outcome import Status
@@ -20,15 +24,15 @@ from samefold.experiments.metrics.statistics import difference
 from samefold.experiments.report.document import Block, Document, Picture, Showable, Table, Text
 from samefold.experiments.structure.graphs import GraphDifference, compare_graphs
 from samefold.models import registry
-from samefold.models.graphs import GraphLike, bare_network, network_with_tables
+from samefold.models.graphs import Graph, GraphLike, network_with_parameters
 from samefold.native.networks import FittedNetwork
-from samefold.networks.graph import parents_from_edges
 from samefold.networks.network import Network
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _DEFAULT_MODELS = "native.hill_climb native.tabu native.order_search pyagrum.tabu pyagrum.miic"
+_GAUSSIAN_SEARCHES = "hill_climb", "tabu", "order_search"
 _HELD_OUT_ROWS = 20_000
 """A rule of thumb: more rows give KL a smaller error, and take longer to score."""
 _RATES = ["skeleton_precision", "skeleton_recall", "arrow_precision", "arrow_recall"]
@@ -54,7 +58,7 @@ class Recovery(Showable):
         graphs: For each model, its graph from the first sample of the largest size.
     """
 
-    true: Network
+    true: Network | FittedGaussianNetwork
     runs: pd.DataFrame
     graphs: dict[str, GraphDifference]
 
@@ -136,9 +140,10 @@ def recover(
     """Fit every model to the same samples of a known network.
 
     Args:
-        network: The truth, with its tables: a network of samefold's, pgmpy's or pyAgrum's, a fitted
-            one, or a network file.
-        models: As for `compare`; by default the native searches and pyAgrum's.
+        network: The truth, with its tables or regressions: a network of samefold's, pgmpy's or
+            pyAgrum's, a fitted one, or a network file.
+        models: As for `compare`. By default they are the native searches and pyAgrum's, or for a
+            Gaussian network the native Gaussian searches and pgmpy's.
         sizes: The numbers of rows.
         repeats: Samples per size.
         seed: Seeds the samples and the fits.
@@ -162,14 +167,15 @@ def recover(
     """
     if repeats < 1 or not len(sizes) or min(sizes) < 1:
         raise InputError("Recovery needs at least one repeat, and sizes of at least one row.")
-    if models is None:
-        models = [name for name in _DEFAULT_MODELS.split() if registry.is_available(name)]
-    truth, sizes = FittedNetwork(network_with_tables(network)), sorted(set(sizes))
+    true, sizes = network_with_parameters(network), sorted(set(sizes))
+    truth = FittedNetwork(true) if isinstance(true, Network) else true
+    models = _default_models(true) if models is None else models
     plan = [(size, repeat) for size in sizes for repeat in range(repeats)]
     rng = np.random.default_rng(seed)
     # Columns are shuffled, since a file's order is often causal and would settle ties.
     names = [truth.schema.names[position] for position in rng.permutation(len(truth.schema))]
     total = sum(size for size, _ in plan) + _HELD_OUT_ROWS
+    # All samples are encoded at once, so a real column is real even in the smallest.
     rows = Dataset.from_frame(truth.sample(total, seed=seed)[names])
     ends = np.cumsum([_HELD_OUT_ROWS, *(size for size, _ in plan)])
     folds = tuple(
@@ -181,7 +187,15 @@ def recover(
     )
     outcomes = run_job(Job(rows, folds, (seed,) * len(folds)), entries, resources, progress)
 
-    true_scores, lines, graphs = truth.log_prob(rows.take(np.arange(_HELD_OUT_ROWS))), [], {}
+    held_out = rows.take(np.arange(_HELD_OUT_ROWS))
+    true_scores, lines, graphs = truth.log_prob(held_out), [], {}
+
+    @cache
+    def within_bins(index: int) -> Floats | float:
+        """What puts a model of bins in the units of a true density."""
+        scores = within_bin_scores(rows.take(folds[index].train), held_out, names)
+        return 0.0 if scores is None else scores
+
     for entry in entries:
         fits = outcomes[entry.label]
         failure = next((fit for fit in fits.values() if not fit.is_ok), None)
@@ -192,13 +206,23 @@ def recover(
             line = {"model": entry.label, "size": size, "repeat": repeat, "note": record.note}
             line |= {"status": str(record.status), "fit_seconds": record.fit_seconds}
             if outcome.log_prob is not None:
-                line["kl"], line["kl_se"] = difference(true_scores, outcome.log_prob)
+                bridge = within_bins(index) if outcome.within_bins is None else 0.0
+                line["kl"], line["kl_se"] = difference(true_scores, outcome.log_prob + bridge)
             if record.edges is not None:
-                parents = parents_from_edges(len(rows.schema), record.edges)
-                graph = compare_graphs(bare_network(rows.schema, parents), truth)
+                edges = tuple((names[parent], names[child]) for parent, child in record.edges)
+                graph = compare_graphs(Graph(tuple(names), edges), truth)
                 line |= {name: getattr(graph, name) for name in ("shd", *_RATES, "relation")}
                 line["equivalent"] = float(graph.relation == "equivalent")
                 if (size, repeat) == (sizes[-1], 0):
                     graphs[entry.label] = graph
             lines.append(line)
-    return Recovery(truth.network, pd.DataFrame(lines, columns=_RUN_COLUMNS), graphs)
+    return Recovery(true, pd.DataFrame(lines, columns=_RUN_COLUMNS), graphs)
+
+
+def _default_models(true: Network | FittedGaussianNetwork) -> list[str]:
+    names = _DEFAULT_MODELS.split()
+    if isinstance(true, FittedGaussianNetwork):
+        names = [f"native.gaussian_network:search={search}" for search in _GAUSSIAN_SEARCHES]
+        # pgmpy takes no categorical column beside real ones.
+        names += ["pgmpy.gaussian_network"] * (len(true.regressions) == len(true.nodes))
+    return list(filter(registry.is_available, names))
