@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from samefold.data import rounding
 from samefold.data.cells import Cells, bin_count
 from samefold.data.dataset import Dataset
-from samefold.data.rounding import Rounding
 from samefold.data.schema import Codes, Floats, Schema
 from samefold.errors import UnsupportedError, listing
 
@@ -57,8 +57,8 @@ class Units(NamedTuple):
 
 def least_deviations(numbers: Floats, counts: np.ndarray | None = None) -> Floats:
     """For each column, the deviation below which a normal is narrower than its rounding."""
-    halves = [Rounding.of(column, counts).widest / 2 for column in numbers.T]
-    return np.maximum(halves, _LEAST_DEVIATION * Units.standard(numbers).scales)
+    resolved = _LEAST_DEVIATION * Units.standard(numbers).scales
+    return np.maximum(rounding.least_deviations(numbers.T, counts), resolved)
 
 
 def categorical_names(schema: Schema) -> list[Hashable]:

@@ -496,3 +496,16 @@ class HasClassTables(Protocol):
     @property
     def tables(self) -> Any:
         """P(state | class) by class and column, in either order. A number is P(code 1 | class)."""
+
+
+@runtime_checkable
+class HasNormals(Protocol):
+    """A fitted mixture of normals, which also has `weights`."""
+
+    @property
+    def means(self) -> Any:
+        """Shape (k, real columns)."""
+
+    @property
+    def covariances(self) -> Any:
+        """A matrix for each component, one that all share, or each one's variances."""

@@ -27,11 +27,9 @@ BARRED = {
         *LIBRARIES,
     ),
     "adapters": ("samefold.native", "samefold.experiments", "numba"),
-    "experiments/checks/referee.py": (
-        "numpy",
-        "samefold.native",
-        "samefold.adapters",
-        "samefold.data",
+    **dict.fromkeys(
+        ["experiments/checks/referee.py", "experiments/checks/gaussian_referee.py"],
+        ("numpy", "samefold.native", "samefold.adapters", "samefold.data"),
     ),
 }
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -1,13 +1,16 @@
 """Generated tables, each with a feature that implementations get wrong."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import softmax
 
 from samefold.data.dataset import Dataset
-from samefold.data.schema import Floats, Ints, Schema
+from samefold.data.encoding import REAL, bin_codes, binned_variable
+from samefold.data.schema import UNOBSERVED, Floats, Ints, Schema
 from samefold.data.sequences import Sequences
 from samefold.latent_class.draws import draw_rows, prior_draws
 from samefold.native.networks import random_network
@@ -157,6 +160,56 @@ def built_in_cases(seed: int = 0) -> dict[str, Dataset]:
         "unseen states": with_unseen_states(drawn((2, 3, 2, 2), 40, seed)),
         "independent pairs": Dataset(_schema((2,) * 4), pairs.repeat(2, axis=0)),
         "constant column": drawn((2, 1, 3, 2), 60, seed),
+    }
+
+
+def measured(seed: int = 0, *, rows: int = 400, with_class: bool = False) -> Dataset:
+    """Two real columns in two clusters of unlike size and shape, and perhaps then a class.
+
+    The numbers are positive and their scales far from 1, so that a missing Jacobian shows.
+    """
+    rng = np.random.default_rng(seed)
+    is_small = rng.random(rows) < 0.25
+    first, noise = rng.normal(size=(2, rows))
+    second = np.where(is_small, 3.0 + 0.2 * first + 0.5 * noise, 0.85 * first + 0.5 * noise)
+    first = np.where(is_small, 1.5 + 0.6 * first, first)
+    frame = pd.DataFrame({"x1": 5 + 0.4 * first, "x2": 80 + 7 * second})
+    if with_class:
+        frame["x3"] = np.where(rng.random(rows) < 0.7, is_small, rng.integers(3, size=rows))
+    return Dataset.from_frame(frame)
+
+
+def with_numbers(
+    data: Dataset, numbers: Mapping[Hashable, Floats], *, rebin: bool = False
+) -> Dataset:
+    """The same rows with other numbers in some real columns, where NaN is unobserved."""
+    variables, columns = list(data.schema), data.columns.copy()
+    for name, values in numbers.items():
+        position = data.schema.position(name)
+        variables[position] = binned_variable(name, values, REAL) if rebin else variables[position]
+        columns[position] = bin_codes(variables[position], values, UNOBSERVED)
+    measurements = {**data.measurements, **numbers}
+    return data.with_fields(
+        schema=Schema(tuple(variables)), columns=columns, measurements=measurements
+    )
+
+
+def real_table(numbers: Floats) -> Dataset:
+    """Rows whose columns are all real, however few they are."""
+    frame = pd.DataFrame(numbers).rename(columns=lambda at: f"x{at + 1}")
+    bins: Any = dict.fromkeys(frame, REAL)
+    return Dataset.from_frame(frame, bins=bins)
+
+
+def built_in_real_cases(seed: int = 0) -> dict[str, Dataset]:
+    """The tables of real columns that `check` uses when it is given none."""
+    rng = np.random.default_rng(seed)
+    numbers = rng.normal(size=(80, 4)) @ (np.eye(4) + np.triu(rng.uniform(-0.7, 0.7, (4, 4)), 1))
+    numbers[:30] += 2
+    return {
+        "correlated numbers": real_table(numbers),
+        "unlike scales": real_table(numbers * [1e-3, 1e3, 1, 1e-2]),
+        "far from zero": real_table(numbers + 1000),
     }
 
 

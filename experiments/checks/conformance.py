@@ -10,8 +10,16 @@ import pandas as pd
 
 from samefold.data.dataset import Data, Dataset, as_dataset
 from samefold.data.sequences import Sequences
+from samefold.distributions.base import counted
 from samefold.errors import InputError
-from samefold.experiments.checks.cases import drawn
+from samefold.experiments.checks import densities
+from samefold.experiments.checks.cases import drawn, measured
+from samefold.experiments.checks.densities import (
+    DENSITY_PROPERTIES,
+    INTEGRATES,
+    MOMENTS_ONLY,
+    DensitySubject,
+)
 from samefold.experiments.checks.matching import Evidence, generated_data, matches
 from samefold.experiments.checks.mixtures import MARGINS_ONLY, is_fixed_point
 from samefold.experiments.checks.properties import GENERAL_PROPERTIES, TABLE_PROPERTIES
@@ -27,6 +35,7 @@ from samefold.experiments.checks.subject import (
 )
 from samefold.experiments.harness.entries import Entry, Models, make_entries
 from samefold.experiments.report.document import Document, Showable, Table, Text
+from samefold.models.adapted import FunctionModel
 from samefold.protocol import Model, traits_of
 
 # The state counts of the first test table, and its rows.
@@ -41,6 +50,7 @@ _FITS, _LOCAL_OPTIMUM, _FIXED_POINT = (
     "is a local optimum",
     "is a fixed point of EM",
 )
+_ON_REAL_COLUMNS = " on real columns"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,6 +80,8 @@ class Conformance(Showable):
             verdict = "No check could run."
         if ties := (self.table["verdict"] == Grade.EQUIVALENT).sum():
             verdict += f" In {ties}, the models tie but are not the same."
+        if warnings := (self.table["verdict"] == Grade.WARNS).sum():
+            verdict += f" It has {counted(warnings, 'warning')}."
         table = Table(self.table.drop(columns="note"), "", "checks", self.table)
         return Document("Conformance", verdict, [table, *notes])
 
@@ -149,28 +161,40 @@ class _Scope(NamedTuple):
 
     subjects: list[Subject]
     finding: Finding | None = None
+    on_real_columns: Finding | None = None
 
 
 def _findings(
     model: Model, trusted: Entry | None, given: Dataset | Sequences | None, seed: int
 ) -> dict[str, Finding]:
-    subjects, finding = _scope(model, given, seed)
+    subjects, finding, on_real_columns = _scope(model, given, seed)
     findings = {} if finding is None else {_FITS: finding}
     if not subjects:
         return findings
     for subject in subjects:
         findings.update(_properties(subject, trusted.model if trusted else None))
+    if on_real_columns is not None:
+        findings[_FITS + _ON_REAL_COLUMNS] = on_real_columns
     if trusted is None:
         if given is not None and not subjects[0].is_own_data:
-            findings["scores your data"] = checked(_own_data_fault, subjects[0], given)
+            findings["scores your data"] = checked(
+                _own_data_fault, _subject_for(given, subjects), given
+            )
         return findings
     evidence = Evidence(
         is_unnormalised=any(
-            f.grade is Grade.FAILS for name, f in findings.items() if name.startswith("sums to one")
+            f.grade is Grade.FAILS
+            for name, f in findings.items()
+            if name.startswith(("sums to one", INTEGRATES))
         ),
         is_local_optimum=findings.get(_LOCAL_OPTIMUM) == Finding(Grade.PASSES),
         is_fixed_point=findings.get(_FIXED_POINT)
         in (Finding(Grade.PASSES), Finding(Grade.SKIPPED, MARGINS_ONLY)),
+    )
+    of_density = evidence._replace(
+        is_local_optimum=False,
+        is_fixed_point=findings.get(_FIXED_POINT + _ON_REAL_COLUMNS)
+        in (Finding(Grade.PASSES), Finding(Grade.SKIPPED, MOMENTS_ONLY)),
     )
     if given is None:
         cases = [
@@ -179,14 +203,32 @@ def _findings(
             for name, data in generated_data(subject, trusted.model).items()
         ]
     else:
-        cases = [("your data", subjects[-1 if isinstance(given, Sequences) else 0], given)]
+        cases = [("your data", _subject_for(given, subjects), given)]
     for name, subject, data in cases:
-        comparison = partial(matches, subject, trusted.model, data, evidence)
+        comparison = partial(
+            matches,
+            subject,
+            trusted.model,
+            data,
+            of_density if isinstance(subject, DensitySubject) else evidence,
+        )
         findings[f"matches {trusted.label} on {name}"] = attempt(comparison)
     return findings
 
 
+def _subject_for(given: Dataset | Sequences, subjects: list[Subject]) -> Subject:
+    """The one whose kind of data is the user's, or else the first."""
+    if isinstance(given, Sequences):
+        return subjects[-1]
+    of_densities = (one for one in subjects if isinstance(one, DensitySubject))
+    return next(of_densities, subjects[0]) if given.schema.real_names else subjects[0]
+
+
 def _properties(subject: Subject, trusted: Model | None) -> Iterator[tuple[str, Finding]]:
+    if isinstance(subject, DensitySubject):
+        yield from ((name, checked(holds, subject)) for name, holds in DENSITY_PROPERTIES.items())
+        yield _FIXED_POINT + _ON_REAL_COLUMNS, checked(densities.is_fixed_point, subject, trusted)
+        return
     if isinstance(subject, TableSubject):
         yield from ((name, checked(holds, subject)) for name, holds in TABLE_PROPERTIES.items())
         yield _LOCAL_OPTIMUM, checked(is_local_optimum, subject, trusted)
@@ -205,29 +247,81 @@ def _own_data_fault(subject: Subject, given: Dataset | Sequences) -> str | None:
 
 def _scope(model: Model, given: Dataset | Sequences | None, seed: int) -> _Scope:
     """Find what the model takes, by trying generated tables, generated sequences, then `given`."""
-    subjects, finding = _table_scope(model, seed)
+    scope = _table_scope(model, seed)
+    if traits_of(model).takes_real_columns:
+        scope = _with_density(scope, model, seed)
+    subjects, finding, on_real_columns = scope
     sequences = SequenceSubject.generated(model, seed)
     # A model of tables that reads nothing but the schema gives every sequence one score.
     if _scores(sequences) and not (subjects and np.ptp(sequences.scores) == 0):
-        return _Scope([*subjects, sequences], finding if subjects else None)
-    is_real_only = traits_of(model).takes_real_columns and not any(map(_is_normalised, subjects))
-    if subjects and not is_real_only:
-        return _Scope(subjects, finding)
+        return _Scope([*subjects, sequences], finding if subjects else None, on_real_columns)
+    if subjects:
+        return _Scope(subjects, finding, on_real_columns)
     if given is not None:
-        kind = Subject if isinstance(given, Sequences) else TableSubject
-        own = kind(model, given, seed, is_own_data=True)
+        own = _own_subject(model, given, seed)
         if (tried := checked(_score_fault, own)).grade is not Grade.PASSES:
             return _Scope([], tried)
         note = "It takes no generated data, so it is checked on yours."
         return _Scope([own], Finding(Grade.PASSES, note))
     advice = "If it needs columns of its own, give it a FILE, or `data=`."
-    if is_real_only:
-        note = "It takes real columns, and gives no distribution over categorical ones."
-        return _Scope([], Finding(Grade.SKIPPED, f"{note} {advice}"))
     assert finding is not None
+    if traits_of(model).takes_real_columns:
+        note = f"It gives no distribution over categorical columns. {finding.note}"
+        return _Scope([], Finding(Grade.SKIPPED, f"{note} {advice}"))
     note = f"On tables: {finding.note.rstrip('.')}. "
     note += f"On sequences: {checked(_score_fault, sequences).note.rstrip('.')}. {advice}"
     return _Scope([], Finding(Grade.FAILS, note))
+
+
+def _own_subject(model: Model, given: Dataset | Sequences, seed: int) -> Subject:
+    if isinstance(given, Sequences):
+        return Subject(model, given, seed, is_own_data=True)
+    if traits_of(model).takes_real_columns and given.schema.real_names:
+        density = DensitySubject(model, given, seed, is_own_data=True)
+        # A classifier reads the numbers, but its outcomes can still be listed.
+        if not _scores(density) or set(density.outcome) & set(given.schema.real_names):
+            return density
+    return TableSubject(model, given, seed, is_own_data=True)
+
+
+def _with_density(of_tables: _Scope, model: Model, seed: int) -> _Scope:
+    """The scope of a model that takes real columns, given its scope on categorical tables."""
+    density, finding = _density_subject(model, seed)
+    found: list[Subject] = [] if density is None else [density]
+    if not any(map(_is_normalised, of_tables.subjects)):
+        # A model of real columns alone may do anything with categorical ones.
+        return _Scope(found, finding)
+    # A function does not say what it takes, and one of categories may still score numbers.
+    is_function = isinstance(model, FunctionModel)
+    if is_function and found and (total := _integral(found[0])).grade is not Grade.PASSES:
+        note = f"It is checked on categorical tables only. {total.note}"
+        found, finding = [], Finding(Grade.SKIPPED, note)
+    return _Scope([*of_tables.subjects, *found], of_tables.finding, finding)
+
+
+def _integral(subject: Subject) -> Finding:
+    return checked(densities.integrates_to_one, subject)
+
+
+def _density_subject(model: Model, seed: int) -> tuple[DensitySubject | None, Finding | None]:
+    """The model on a mixed table or else on real columns alone, and any reason for neither."""
+    mixed, real = (
+        DensitySubject(model, measured(seed, with_class=with_class), seed)
+        for with_class in (True, False)
+    )
+    # A model of numbers may read the codes of a class as numbers too, or ignore them.
+    if _scores(mixed) and _integral(mixed).grade is Grade.PASSES:
+        return mixed, None
+    if (tried := checked(_score_fault, real)).grade is Grade.PASSES:
+        is_right = _integral(real).grade is Grade.PASSES
+        why = _integral(mixed).note
+        note = f"It is checked on real columns alone. With a categorical one: {why}"
+        return real, Finding(Grade.PASSES, note) if is_right else None
+    if _scores(mixed):
+        return mixed, None
+    return None, Finding(
+        Grade.SKIPPED, f"It takes no generated table of real columns: {tried.note}"
+    )
 
 
 def _table_scope(model: Model, seed: int) -> _Scope:

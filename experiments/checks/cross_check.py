@@ -16,13 +16,14 @@ from samefold import backends
 from samefold.data.dataset import Data, Dataset, as_dataset
 from samefold.errors import InputError, MissingBackendError, UnsupportedError, suggestion
 from samefold.experiments.checks import quantities as topics
-from samefold.experiments.checks.cases import built_in_cases
+from samefold.experiments.checks.cases import built_in_cases, built_in_real_cases, real_table
 from samefold.experiments.checks.quantity import (
     EXACT,
     Quantity,
     Reading,
     Verdict,
     leading,
+    real_numbers,
     sample_of,
 )
 from samefold.experiments.report.document import Block, Code, Document, Showable, Table, Text
@@ -46,6 +47,19 @@ frame = pd.DataFrame(ROWS)
 for column, size in enumerate(SIZES):
     frame[column] = pd.Categorical(frame[column], range(size))
 print(sf.check(frame, quantities=[{quantity!r}], libraries=[{library!r}], shrink=False))
+'''
+
+_SCRIPT_OF_NUMBERS = '''"""Reproduces a disagreement that `samefold check` found on real columns."""
+
+import pandas as pd
+
+import samefold as sf
+
+ROWS = {rows}
+
+frame = pd.DataFrame(ROWS)
+data = sf.Dataset.from_frame(frame, bins=dict.fromkeys(frame, "real"))
+print(sf.check(data, quantities=[{quantity!r}], libraries=[{library!r}], shrink=False))
 '''
 
 _GRAVEST_FIRST = (
@@ -74,7 +88,10 @@ class Line:
 
 def judge(quantity: Quantity, library: str, data: Dataset) -> Line:
     """The referee alone decides who deviates. Native code is judged even with no library."""
-    expected = np.ravel(np.asarray(quantity.referee(sample_of(data), data), dtype=np.float64))
+    try:
+        expected = np.ravel(np.asarray(quantity.referee(sample_of(data), data), dtype=np.float64))
+    except UnsupportedError as error:
+        return Line(np.nan, np.nan, np.nan, np.nan, Verdict.SKIPPED, str(error))
     if not expected.size:
         return Line(np.nan, np.nan, np.nan, np.nan, Verdict.SKIPPED, "It needs two columns.")
 
@@ -155,6 +172,7 @@ class Disagreement:
     library: str
     data: Dataset
     line: Line
+    is_of_numbers: bool = False
 
     @property
     def file_name(self) -> str:
@@ -164,6 +182,11 @@ class Disagreement:
     @property
     def script(self) -> str:
         """A program that shows it again."""
+        if self.is_of_numbers:
+            rows = pformat(real_numbers(self.data).tolist(), compact=True, width=90)
+            return _SCRIPT_OF_NUMBERS.format(
+                rows=rows, quantity=self.quantity, library=self.library
+            )
         rows = pformat(self.data.codes.tolist(), compact=True, width=90)
         sizes = self.data.schema.cardinalities.tolist()
         return _SCRIPT.format(sizes=sizes, rows=rows, quantity=self.quantity, library=self.library)
@@ -178,7 +201,11 @@ class Disagreement:
         who, value = ("native", line.native) if is_native else (self.library, line.library_value)
         outcome = line.note or f"{who} gives {value:.6g}, the referee {line.referee:.6g}."
         sizes = self.data.schema.cardinalities.tolist()
-        return f"{self.quantity}, {who}: on {table} with state counts {sizes}, {outcome}"
+        table += f" with state counts {sizes}"
+        if self.is_of_numbers:
+            moments = (f"{one.mean():.3g}±{one.std():.2g}" for one in real_numbers(self.data).T)
+            table = f"{len(self.data):,} rows of numbers around {', '.join(moments)}"
+        return f"{self.quantity}, {who}: on {table}, {outcome}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -253,7 +280,7 @@ def check(
     """Compare native code with each library, and both with a brute-force referee.
 
     Args:
-        data: A table; by default, six small generated ones.
+        data: A table; by default, small generated ones.
         libraries: Only these of pgmpy, pomegranate, pyagrum, pymc and sklearn.
         quantities: Only the quantities with these names.
         shrink: Whether to cut each disagreement down to a small table.
@@ -277,23 +304,27 @@ def check(
     _require_known(
         libraries, {name for quantity in known for name in quantity.libraries}, "library"
     )
-    cases, notes = (built_in_cases(seed), []) if data is None else _given_case(as_dataset(data))
+    given = None if data is None else as_dataset(data)
+    cases, notes = (built_in_cases(seed), []) if given is None else _given_case(given)
+    real_cases = built_in_real_cases(seed) if given is None else _given_real_case(given, notes)
     plan = [
-        (case, quantity, library)
+        (case, table, quantity, library)
         for quantity in known
-        for number, case in enumerate(cases)
+        for number, (case, table) in enumerate(
+            (real_cases if quantity.takes_real_columns else cases).items()
+        )
         for library in quantity.libraries
         if (quantities is None or quantity.name in quantities)
         and (libraries is None or library in libraries)
         and not (number and library == _FIRST_CASE_ONLY)
     ]
     if not plan:
-        raise InputError("None of those libraries computes any of those quantities.")
+        raise InputError("None of those libraries computes any of those quantities on this table.")
     lines, found = [], {}
     with progress_bar(len(plan), progress) as shown:
-        for done, (case, quantity, library) in enumerate(plan):
+        for done, (case, table, quantity, library) in enumerate(plan):
             shown.advance(done, f"{quantity.name}, {library}")
-            part = quantity.restrict(cases[case])
+            part = quantity.restrict(table)
             line = judge(quantity, library, part)
             place = {"quantity": quantity.name, "library": library, "case": case}
             size = {"rows": len(part), "columns": len(part.schema)}
@@ -303,7 +334,7 @@ def check(
                 if shrink and library != _FIRST_CASE_ONLY:
                     part = shrunk(quantity, library, part, line)
                     line = judge(quantity, library, part)
-                found[key] = Disagreement(*key, part, line)
+                found[key] = Disagreement(*key, part, line, quantity.takes_real_columns)
     return CrossCheck(pd.DataFrame(lines), tuple(found.values()), tuple(notes))
 
 
@@ -327,6 +358,20 @@ def _given_case(data: Dataset) -> tuple[dict[str, Dataset], list[str]]:
     )
     whole = part.columns.shape == data.columns.shape
     return {"your data": part.with_missing("state")}, [] if whole else [note]
+
+
+def _given_real_case(data: Dataset, notes: list[str]) -> dict[str, Dataset]:
+    """The rows that have a number in every real column, if any do. `notes` is told of others."""
+    if not (names := data.schema.real_names):
+        return {}
+    numbers = real_numbers(data.select(names).expanded())
+    kept = numbers[np.isfinite(numbers).all(axis=1)]
+    if len(kept) < len(numbers):
+        notes.append(
+            f"The Gaussian quantities can use the {len(kept):,} of {len(numbers):,} rows that have "
+            "a finite number in every real column."
+        )
+    return {"your data": real_table(kept)} if len(kept) else {}
 
 
 def _require_known(names: Sequence[str] | None, known: Collection[str], what: str) -> None:

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from samefold import native
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Floats
 from samefold.data.sequences import Sequences
-from samefold.experiments.checks.cases import close_calls, drawn, short_sequences, zigzag
+from samefold.experiments.checks.cases import close_calls, drawn, measured, short_sequences, zigzag
+from samefold.experiments.checks.densities import M_STEP_HINT, DensitySubject
 from samefold.experiments.checks.joints import is_independent
 from samefold.experiments.checks.mixtures import parts_of
 from samefold.experiments.checks.searches import graphs_of, shown_graph, stated_score
@@ -27,7 +29,7 @@ from samefold.experiments.harness.lengths import given_length, is_conditional_on
 from samefold.experiments.metrics.statistics import difference
 from samefold.native.chains import MarkovChain
 from samefold.numerics import log_sum_exp
-from samefold.protocol import HasWeights, Model, Smooths, selection_of, traits_of
+from samefold.protocol import HasTarget, HasWeights, Model, Smooths, selection_of, traits_of
 
 # Rules of thumb: tighter bounds catch subtler faults, and fail more right models on rounding or on
 # another local optimum. The shares are of the trusted model's gain over independent columns.
@@ -61,7 +63,7 @@ class _Terms(NamedTuple):
         scores = np.asarray(fitted.log_prob(data), dtype=np.float64)
         if (terms := _terms_of(fit)) == self:
             return scores
-        if self.scored and not terms.are_conditional:
+        if self.scored and not terms.are_conditional and not _is_density(fit, self):
             return scores - log_sum_exp(state_scores(fitted.log_prob, data, self.scored), axis=1)
         if self.is_given_length and (given := given_length(fitted, data, scores)) is not None:
             return given
@@ -77,6 +79,12 @@ def _terms_of(fit: Subject) -> _Terms:
 def generated_data(subject: Subject, trusted: Model) -> dict[str, Dataset | Sequences]:
     """The data to compare on. Close calls would only send a local search another way."""
     seed = subject.seed
+    if isinstance(subject, DensitySubject):
+        # Densities join a categorical column to the others in many ways, so few are given one.
+        with_class = any(isinstance(model, HasTarget) for model in (subject.model, trusted))
+        with_class &= len(subject.data.schema) > len(subject.data.schema.real_names)
+        data = measured(seed, rows=_ROWS, with_class=with_class)
+        return {"real columns": data} if traits_of(trusted).takes_real_columns else {}
     if not isinstance(subject, TableSubject):
         return {"sequences": short_sequences(3, _ROWS, seed)}
     tables: dict[str, Dataset | Sequences] = {"binary data": drawn((2,) * 7, _ROWS, seed)}
@@ -94,10 +102,14 @@ def matches(subject: Subject, trusted: Model, data: Any, evidence: Evidence) -> 
     subject.require_takes(data)
     fit, reference = (Subject(one, data, subject.seed) for one in (subject.model, trusted))
     terms = _terms_of(fit)
+    if _is_density(fit, terms) != _is_density(reference, terms):
+        raise NotApplicableError(
+            "One scores real columns by a density, and the other by their bins."
+        )
     scores, expected = terms.scores(fit), terms.scores(reference)
     if np.allclose(scores, expected, rtol=0, atol=_SAME_NATS):
         return Finding(Grade.AGREES)
-    alone = terms.scores(Subject(MarkovChain(order=0), data)).mean()
+    alone = terms.scores(_unlinked(fit)).mean()
     gain = expected.mean() - alone
     is_strict = _has_one_optimum(trusted) and _terms_of(reference) == terms and not subject.noise
     share = _SHARE_AT_A_FIXED_POINT if evidence.is_fixed_point else _SMALL_SHARE
@@ -145,6 +157,20 @@ def matches(subject: Subject, trusted: Model, data: Any, evidence: Evidence) -> 
     return finding(Grade.FAILS, f"{cause} {_family_hint(subject, trusted)}")
 
 
+def _is_density(fit: Subject, terms: _Terms) -> bool:
+    real = () if isinstance(fit.data, Sequences) else fit.data.schema.real_names
+    is_scored = any(name in terms.scored for name in real) if terms.scored else bool(real)
+    return is_scored and traits_of(fit.model).takes_real_columns
+
+
+def _unlinked(fit: Subject) -> Subject:
+    """The model of independent columns, on the same data and in the same units."""
+    is_density = _is_density(fit, _terms_of(fit))
+    return Subject(
+        native.GaussianNetwork(search=None) if is_density else MarkovChain(order=0), fit.data
+    )
+
+
 def _by_seed(
     fit: Subject, first: Floats, terms: _Terms, most: int, enough: float = np.inf
 ) -> list[Floats]:
@@ -165,7 +191,7 @@ def _leeway(fit: Subject, reference: Subject, terms: _Terms) -> float:
     raw = Subject(replace(reference.model, alpha=0), reference.data)
     cost = abs(terms.scores(raw).mean() - terms.scores(reference).mean())
     if isinstance(fit.data, Dataset) and fit.data.is_complete:
-        unlinked = terms.scores(Subject(MarkovChain(order=0), fit.data))
+        unlinked = terms.scores(_unlinked(fit))
         # Where the links gain next to nothing, the choice among them is a close call.
         if terms.scores(reference).mean() - unlinked.mean() < -_SMALL_SHARE * 2 * unlinked.mean():
             cost += _CLOSE_CALL_NATS / len(fit.data)
@@ -211,6 +237,10 @@ def _family_hint(subject: Subject, trusted: Model) -> str:
             "Is the order the same, are transitions counted from each symbol to the next, and "
             "does the context restart with each sequence?"
         )
+    if isinstance(subject, DensitySubject) and not subject.scored:
+        fits = subject.fitted, Subject(trusted, subject.data, subject.seed).fitted
+        if any(isinstance(fitted, HasWeights) for fitted in fits):
+            return f"Have both the same components and kind of covariance? {M_STEP_HINT}"
     if isinstance(subject.fitted, HasWeights) and not subject.scored:
         return _EM_HINT
     if (small := _small_fit(subject)) is None:

@@ -15,6 +15,7 @@ from samefold.experiments.checks.cases import clustered
 from samefold.experiments.checks.subject import (
     Grade,
     NotApplicableError,
+    Subject,
     TableSubject,
     allowed_smoothing,
     checked,
@@ -114,9 +115,9 @@ def is_fixed_point(subject: TableSubject, trusted: Model | None) -> str | None:
         for weights, noisy, linked in _CLUSTERS
     ]
     reference = None if trusted is None else _em_parts(subject, trusted, tables[0])
-    if reference is None and not _is_mixture(subject):
+    if reference is None and not is_mixture(subject):
         raise NotApplicableError("Neither it nor a trusted model shows a mixture's `weights`.")
-    if _stops_early(subject):
+    if stops_early(subject):
         raise NotApplicableError("It stops early, or chooses its settings on validation rows.")
     if not subject.is_one(subject.total()):
         raise NotApplicableError("It does not sum to one.")
@@ -163,7 +164,7 @@ def _recovered_classes(subject: TableSubject, reference: Parts | None) -> Parts 
     return parts_of(exact) if is_same else None
 
 
-def _is_mixture(subject: TableSubject) -> bool:
+def is_mixture(subject: Subject) -> bool:
     """Whether its `weights` are a distribution, which those of a neural network are not."""
     with suppress(TypeError, ValueError):
         if isinstance(subject.fitted, HasWeights):
@@ -172,7 +173,8 @@ def _is_mixture(subject: TableSubject) -> bool:
     return False
 
 
-def _stops_early(subject: TableSubject) -> bool:
+def stops_early(subject: Subject) -> bool:
+    """Whether its EM is meant to end before an optimum."""
     is_cut = isinstance(subject.model, CutsEmShort) and subject.model.stop_after is not None
     return is_cut or selection_of(subject.fitted) is not None
 
@@ -187,7 +189,7 @@ def _is_ensemble(subject: TableSubject) -> bool:
 def _em_parts(subject: TableSubject, trusted: Model, data: Dataset) -> Parts | None:
     """The trusted model's fit to clusters, if it is a mixture that has found them."""
     fit = TableSubject(trusted, data, subject.seed)
-    if checked(lambda: None if _is_mixture(fit) else "").grade is not Grade.PASSES:
+    if checked(lambda: None if is_mixture(fit) else "").grade is not Grade.PASSES:
         return None
     return None if _is_ensemble(fit) else parts_of(fit)
 

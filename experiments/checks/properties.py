@@ -160,7 +160,9 @@ def leaves_its_input_alone(subject: Subject) -> str | None:
         if "read-only" in str(error):
             return "It writes into the data's codes, which are read-only; copy them first."
         raise
-    if data.fingerprint() != subject.data.fingerprint():
+    numbers = subject.data.measurements.items() if isinstance(data, Dataset) else ()
+    is_intact = all(np.array_equal(data.measurements[n], v, equal_nan=True) for n, v in numbers)
+    if not is_intact or data.fingerprint() != subject.data.fingerprint():
         return "It changed the data that it was given."
     if repr(getattr(subject.model, "__dict__", None)) != settings:
         return "`fit` changed the model itself; return a new fitted object instead."

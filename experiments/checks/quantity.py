@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from samefold.data.dataset import Dataset
+from samefold.data.schema import Floats
 from samefold.experiments.checks.referee import Sample
 
 EXACT, FLOAT32 = 1e-9, 2e-5
@@ -55,6 +56,7 @@ class Quantity:
         libraries: The tolerance of each library that computes it, relative to the larger of 1
             and the referee's value.
         restrict: The part of a table on which the referee is quick enough.
+        takes_real_columns: Whether it is computed on the real columns' complete rows, not on codes.
     """
 
     name: str
@@ -63,6 +65,7 @@ class Quantity:
     library: Callable[[str, Dataset], Reading]
     libraries: Mapping[str, float]
     restrict: Callable[[Dataset], Dataset] = lambda data: data
+    takes_real_columns: bool = False
 
 
 def probes(library: str) -> Any:
@@ -74,6 +77,11 @@ def probes(library: str) -> Any:
 def sample_of(data: Dataset) -> Sample:
     """The rows in the referee's form."""
     return Sample(data.codes.tolist(), data.schema.cardinalities.tolist())
+
+
+def real_numbers(data: Dataset) -> Floats:
+    """The real columns, shape (rows, real columns)."""
+    return np.column_stack([data.measurements[name] for name in data.schema.real_names])
 
 
 def leading(

@@ -16,7 +16,7 @@ from samefold.errors import MissingBackendError, UnsupportedError
 from samefold.experiments.harness.mass import TOLERANCE, score_fault
 from samefold.models.learner import fit_with
 from samefold.numerics import joint_states
-from samefold.protocol import DiagnosesScores, Smooths, conditional_columns, traits_of
+from samefold.protocol import DiagnosesScores, Smooths, conditional_columns
 
 # Rules of thumb. More rows take longer to score, and fewer errors fail more right models.
 _MOST_LISTED, _PROBED_ROWS = 2**14, 64
@@ -27,12 +27,17 @@ class NotApplicableError(Exception):
     """A model lacks the ability that a property is about."""
 
 
+class DoubtError(Exception):
+    """A model is right, but does something that its author may not want."""
+
+
 class Grade(StrEnum):
     """How a model did."""
 
     PASSES = "passes"
     AGREES = "agrees"
     EQUIVALENT = "equivalent"
+    WARNS = "warns"
     FAILS = "fails"
     SKIPPED = "skipped"
 
@@ -53,6 +58,8 @@ def attempt(check: Callable[[], Finding]) -> Finding:
         raise
     except (NotApplicableError, UnsupportedError) as error:
         return Finding(Grade.SKIPPED, str(error))
+    except DoubtError as error:
+        return Finding(Grade.WARNS, str(error))
     except Exception as error:
         return Finding(Grade.FAILS, f"It raised {type(error).__name__}: {error}")
 
@@ -194,9 +201,6 @@ class TableSubject(Subject):
 
     @cached_property
     def _why_unlisted(self) -> str:
-        variables = [self.data.schema.variables[at] for at in self._outcome_positions]
-        if traits_of(self.model).takes_real_columns and any(v.kind == "real" for v in variables):
-            return "It scores real columns by a density, which cannot be summed."
         is_large = prod(self._outcome_shape) > _MOST_LISTED
         return "There are too many possible rows to list." if is_large else ""
 

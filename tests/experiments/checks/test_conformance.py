@@ -10,11 +10,16 @@ from samefold.catalog import MODELS
 from samefold.experiments.checks.cases import drawn
 from samefold.models import registry
 from samefold.posterior.diagnostics import Diagnostics
+from samefold.protocol import traits_of
 
 LIGHTER = {
     "native.auto": {"effort": 0.1},
     "native.neural_network": {"orders": 2, "epochs": 5},
     "native.logistic_network": {"orders": 2, "epochs": 5, "k": 2},
+    **{
+        f"{name}.gaussian_mixture": {"k": 2, "restarts": 2}
+        for name in ("native", "sklearn", "pomegranate")
+    },
     "pymc.mixture": {"draws": 30, "tune": 30, "chains": 2, "scouts": 0},
 }
 
@@ -35,7 +40,13 @@ LIGHTER = {
 def test_every_registered_model_conforms(name):
     result = sf.check_model(sf.model(name, **LIGHTER.get(name, {})))
     assert result.failures == []
-    assert result.table["verdict"].head(12).tolist() == ["passes"] * 12
+    found = result.table.set_index("check")["verdict"]
+    is_density = traits_of(sf.model(name)).takes_real_columns
+    assert "warns" not in found.tolist()
+    assert found.get("integrates to one") == ("passes" if is_density else None)
+    # A library's Gaussian models decline a table with no real column.
+    if name.startswith("native") or "gaussian" not in name:
+        assert found.head(12).tolist() == ["passes"] * 12
 
 
 def test_a_right_model_passes(run):
@@ -150,7 +161,7 @@ class Normal:
 def test_a_model_of_real_columns_is_skipped_or_checked_on_the_data():
     assert verdicts(Normal()).tolist() == ["skipped"]
     found = verdicts(Normal(), data=pd.DataFrame({"kg": np.linspace(0, 3, 100)}))
-    assert (found["sums to one"], found["ignores batch size"]) == ("skipped", "passes")
+    assert found[["integrates to one", "ignores batch size on real columns"]].eq("passes").all()
     assert "fails" not in found.tolist()
 
 
