@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from samefold.adapters.base import LibraryLearner
 from samefold.adapters.real_columns import (
@@ -32,6 +33,8 @@ _DEFAULT_RESTARTS, _DEFAULT_MAX_ITER, _DEFAULT_TOL = 5, 3000, 1e-6
 _TRIAL_RESTARTS, _TRIAL_TOL = 1, 1e-3
 """A trial only has to rank its settings."""
 _K_LADDER = (1, 2, 3, 4, 6, 8, 16, 32)
+_FEWEST_THREADED_CELLS = 2**16
+"""On a smaller table, a library's threads mostly wait for each other."""
 
 _WIDENED = (
     "Without a regulariser a component collapsed from every start, so each variance was widened "
@@ -211,6 +214,10 @@ class LibraryGaussianMixture(LibraryLearner[LibraryMixture], Selector[Dataset, L
         return data
 
     def _fit_packed(self, rows: Dataset, seed: int) -> LibraryMixture:
+        with threadpool_limits(1 if rows.columns.size < _FEWEST_THREADED_CELLS else None):
+            return self._fit_from_clusters(rows, seed)
+
+    def _fit_from_clusters(self, rows: Dataset, seed: int) -> LibraryMixture:
         assert self.k is not None
         numbers = self._numbers(rows)
         if self.k == 1:

@@ -53,7 +53,7 @@ class Mixture:
     steps: int = 60
     ridge: float = 1e-3
 
-    takes_real_columns = True
+    takes_real_columns = is_deterministic = True
     fit_type = Normals
 
     def fit(self, data, *, seed=0):
@@ -157,7 +157,7 @@ def hidden(model):
     """The same model, whose fit shows nothing but `log_prob`."""
 
     class Hidden:
-        takes_real_columns = True
+        takes_real_columns = is_deterministic = True
 
         def fit(self, data, *, seed=0):
             return OnlyScores(model.fit(data, seed=seed).log_prob)

@@ -7,14 +7,17 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
+from scipy.special import softmax
 
 from samefold.backends import require
 from samefold.data.dataset import Dataset
-from samefold.data.encoding import Binning
+from samefold.data.encoding import REAL, Binning
 from samefold.data.frames import as_frame, as_series, is_plain_array
+from samefold.data.matching import encode
 from samefold.data.rows import MAX_OBSERVATIONS, RowAttributes
 from samefold.data.schema import MISSING, Floats, Ints, Schema
-from samefold.distributions.tables import as_distribution
+from samefold.distributions.densities import DensityDistribution
+from samefold.distributions.tables import TableDistribution, as_distribution
 from samefold.errors import InputError, UnsupportedError
 from samefold.models.learner import fit_with, with_target
 from samefold.models.registry import as_model
@@ -42,7 +45,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     Args:
         model: A model, or its name.
-        bins: How to bin measurements, as for `Dataset.from_frame`.
+        bins: How to bin measurements, as for `Dataset.from_frame`. For a model that takes real
+            columns, any other column with fractions is real, however few its values.
         seed: Passed to the model's `fit`.
 
     Attributes:
@@ -107,30 +111,48 @@ class Classifier(ClassifierMixin, BaseEstimator):
             attributes, kept = _weighted_rows(sample_weight, frame.index)
             frame, y = frame.iloc[kept], y[kept]
         self.classes_, codes = np.unique(y, return_inverse=True)
-        bins = self.bins
+        bins: Any = self.bins
         if isinstance(bins, dict) and hasattr(self, "feature_names_in_"):
             features = Schema.from_states(dict.fromkeys(self.feature_names_in_, (0,)))
             bins = {features.position(name): how for name, how in bins.items()}
+        model = with_target(self._model(), _CLASS)
+        takes_numbers = traits_of(model).takes_real_columns
+        if takes_numbers and (bins is None or isinstance(bins, dict)):
+            floats = frame.select_dtypes("floating")
+            bins = dict.fromkeys(floats.columns[(floats % 1 > 0).any()], REAL) | (bins or {})
         frame = frame.assign(**{_CLASS: codes})
         data = Dataset.from_frame_as_is(frame, bins, attributes=attributes)
-        model = with_target(self._model(), _CLASS)
         if data.is_weighted and not traits_of(model).takes_weights:
             raise UnsupportedError("This model takes only whole numbers as `sample_weight`.")
         fitted = fit_with(model, data, None, self.seed)
-        self.fitted_ = as_distribution(fitted, data.schema)
+        if not (
+            isinstance(fitted, DensityDistribution) or (takes_numbers and data.schema.real_names)
+        ):
+            fitted = as_distribution(fitted, data.schema)
+        self.fitted_, self._schema = fitted, data.schema
         return self
 
     def predict_proba(self, X: Any) -> Floats:
         """P(class | features), shape (rows, classes), in the order of `classes_`."""
         check_is_fitted(self)
         frame = self._frame(X, reset=False)
-        for variable in self.fitted_.schema.variables[:-1]:
+        for variable in self._schema.variables[:-1]:
             values = frame[variable.name].astype(object)
             values = values.where(values.notna(), MISSING)
             if variable.edges is None:
                 values = values.where(values.isin(variable.states))
             frame[variable.name] = values
-        return self.fitted_.predict_proba(frame, _CLASS).to_numpy()
+        if isinstance(self.fitted_, TableDistribution | DensityDistribution):
+            return self.fitted_.predict_proba(frame, _CLASS).to_numpy()
+        # A user's density has only `log_prob`, which cannot sum a cell out.
+        by_class = [
+            encode(frame.assign(**{_CLASS: c}), self._schema) for c in range(len(self.classes_))
+        ]
+        if not (by_class[0].is_complete or traits_of(self._model()).fits_unobserved_cells):
+            raise UnsupportedError(
+                "This model cannot sum out a blank, or a value that is new to it."
+            )
+        return softmax(np.column_stack([self.fitted_.log_prob(rows) for rows in by_class]), axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class of each row."""

@@ -288,7 +288,8 @@ def _with_density(of_tables: _Scope, model: Model, seed: int) -> _Scope:
     """The scope of a model that takes real columns, given its scope on categorical tables."""
     density, finding = _density_subject(model, seed)
     found: list[Subject] = [] if density is None else [density]
-    if not any(map(_is_normalised, of_tables.subjects)):
+    is_mixed = density is not None and finding is None and _integral(density).grade is Grade.PASSES
+    if not (any(map(_is_normalised, of_tables.subjects)) or (is_mixed and of_tables.subjects)):
         # A model of real columns alone may do anything with categorical ones.
         return _Scope(found, finding)
     # A function does not say what it takes, and one of categories may still score numbers.

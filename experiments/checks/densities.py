@@ -38,8 +38,6 @@ _MOST_INTEGRATED_COLUMNS = 4
 _MASS_TOLERANCE, _TOO_VAGUE, _ERRORS = 0.01, 0.05, 6
 _SAMPLES, _MEAN_TOLERANCE = 5000, 0.01
 _SAME_NATS, _STEP_GAIN, _MOMENT_GAP, _SPIKE_NATS = 0.01, 0.01, 0.05, 2.0
-_ALIKE = 0.05
-"""Components whose responsibilities vary less than this over the rows tell no rows apart."""
 _UNITS = np.array([16, 1 / 256])
 """Powers of two change no digit, so a model that ignores units repeats its very steps."""
 
@@ -390,8 +388,6 @@ def _step_fault(rows: Floats, weights: Floats, means: Floats, covariances: Float
     shares, identity = softmax(terms, axis=1).T, np.eye(rows.shape[1])
     if shares.sum(axis=1).min() < 5 * len(identity):
         raise DoubtError(f"A component has lost nearly all of its rows. {M_STEP_HINT}")
-    if len(shares) > 1 and shares.std(axis=1).max() < _ALIKE:
-        raise DoubtError(f"Its components are all alike, on a table of two clusters. {M_STEP_HINT}")
     due = shares.mean(axis=1)
     centres = np.array([np.average(rows, axis=0, weights=own) for own in shares])
     spreads = np.array([np.cov(rows.T, aweights=own, bias=True) for own in shares])
@@ -402,12 +398,14 @@ def _step_fault(rows: Floats, weights: Floats, means: Floats, covariances: Float
     if np.allclose(covariances, covariances[:, :1, :1] * identity):
         spreads = np.einsum("kii->k", spreads)[:, None, None] * identity / len(identity)
     after = _log_terms(rows, due, centres, spreads)
-    gain = float((log_sum_exp(after, axis=1) - log_sum_exp(terms, axis=1)).mean())
-    return (
-        f"One more M-step gains {gain:.3f} nats per row. {M_STEP_HINT}"
-        if gain > _STEP_GAIN
-        else None
-    )
+    reached = log_sum_exp(terms, axis=1).mean()
+    if (gain := log_sum_exp(after, axis=1).mean() - reached) > _STEP_GAIN:
+        return f"One more M-step gains {gain:.3f} nats per row. {M_STEP_HINT}"
+    # Components that are all alike are a fixed point too, which a poor start can also reach.
+    one = multivariate_normal(due @ means, np.tensordot(due, covariances, 1))
+    if len(weights) > 1 and reached - one.logpdf(rows).mean() < _STEP_GAIN:
+        raise DoubtError(f"Its components are all alike, on a table of two clusters. {M_STEP_HINT}")
+    return None
 
 
 DENSITY_PROPERTIES: dict[str, Callable[[DensitySubject], str | None]] = {

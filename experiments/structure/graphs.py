@@ -14,6 +14,7 @@ from samefold import native
 from samefold.data.dataset import Data, Dataset, as_dataset
 from samefold.data.matching import encode
 from samefold.data.schema import Floats
+from samefold.distributions.bridging import Bridged
 from samefold.distributions.gaussian_network import FittedGaussianNetwork
 from samefold.distributions.tables import TableDistribution
 from samefold.errors import InputError, LimitError
@@ -21,6 +22,7 @@ from samefold.experiments.metrics.statistics import Estimate, difference
 from samefold.models import registry
 from samefold.models.graphs import (
     Edge,
+    Graph,
     GraphLike,
     graph_of,
     network_with_parameters,
@@ -81,8 +83,13 @@ def cpdag(model: GraphLike) -> Cpdag:
         Chickering (1995), "A Transformational Characterization of Equivalent Bayesian Network
         Structures".
     """
-    (network,) = over_shared_nodes(graph := graph_of(model))
+    (network,) = over_shared_nodes(graph := _graph_of(model))
     return _equivalence_class(network, real_nodes(graph))
+
+
+def _graph_of(given: GraphLike) -> Network | Graph:
+    """A model with a `bins` setting has the graph that it learned over those bins."""
+    return graph_of(given.binned if isinstance(given, Bridged) else given)
 
 
 def _equivalence_class(network: Network, real: Set[Hashable]) -> Cpdag:
@@ -180,7 +187,7 @@ def compare_graphs(learned: GraphLike, true: GraphLike) -> GraphDifference:
         Tsamardinos, Brown and Aliferis (2006), "The max-min hill-climbing Bayesian network
         structure learning algorithm", for the structural Hamming distance.
     """
-    graphs = graph_of(learned), graph_of(true)
+    graphs = _graph_of(learned), _graph_of(true)
     (learned, true), real = over_shared_nodes(*graphs), real_nodes(*graphs)
     true.schema.require_columns(learned.nodes, "The learned network")
     learned_class, true_class = _equivalence_class(learned, real), _equivalence_class(true, real)
@@ -403,7 +410,7 @@ def bootstrap_edges(
     learner = registry.as_model(model)
     votes, leaning = Counter[Edge](), Counter[Edge]()
     for _ in range(samples):
-        graph = graph_of(fit_with(learner, _resampled(dataset, rng), None, seed))
+        graph = _graph_of(fit_with(learner, _resampled(dataset, rng), None, seed))
         directed = cpdag(graph).directed
         for edge in graph.edges:
             votes.update([edge, edge if edge in directed else edge[::-1]])

@@ -1,5 +1,7 @@
 """The libraries' Gaussian models, against closed forms and published maxima."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -192,3 +194,30 @@ def test_wrapped_densities_are_ranked_beside_a_categorical_column(pets):
     assert scores[["mixture", "normals"]].tolist() == pytest.approx([scores["twin"]] * 2, abs=1e-3)
     assert scores.min() > scores["twin"] - 0.5
     assert table["note"].str.contains("independent tables").all()
+
+
+@pytest.mark.parametrize("spec", [*JOINT, library("sklearn.gaussian_naive_bayes")])
+def test_each_is_its_native_twin(spec, frame, pets, tmp_path):
+    rows = pets if "naive" in spec else frame
+    fitted, twin = (sf.model(name).fit(rows) for name in (spec, "native." + spec.partition(".")[2]))
+    assert fitted.log_prob(rows) == pytest.approx(twin.log_prob(rows), abs=5e-3)
+    sf.save_model(fitted, tmp_path / "m")
+    assert sf.load_model(tmp_path / "m").log_prob(rows) == pytest.approx(fitted.log_prob(rows))
+    settings = [
+        dataclasses.asdict(sf.model(name)) for name in (spec, "native." + spec.partition(".")[2])
+    ]
+    assert settings[0].items() <= settings[1].items()
+
+
+@pytest.mark.parametrize("covariance", ["full", "diagonal"])
+@pytest.mark.parametrize("name", MIXTURES)
+def test_steps_from_one_start_are_the_native_ones(name, covariance, frame):
+    start = np.random.default_rng(0).dirichlet([1, 1, 1], len(frame))
+    ours, theirs = (
+        sf.model(one, covariance=covariance, max_iter=6, tol=0)
+        .fit_from(frame, start)
+        .log_prob(frame)
+        for one in ("native.gaussian_mixture", name)
+    )
+    # pomegranate keeps a few constants and sums in single precision.
+    assert theirs == pytest.approx(ours, abs=1e-8 if "sklearn" in name else 1e-6)

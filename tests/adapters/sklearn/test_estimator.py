@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import needs
+from outside_densities import hidden
 
 import samefold as sf
 
@@ -74,3 +75,30 @@ def test_whole_weights_repeat_rows_and_others_are_sampling_weights(data):
 def test_bins_for_an_unknown_column_get_a_suggestion(data):
     with pytest.raises(sf.InputError, match="Did you mean 'x1'"):
         sf.Classifier(bins={"x11": 2}).fit(data.to_frame(), data.columns[0])
+
+
+@needs("sklearn")
+@pytest.mark.parametrize("name", ["native.gaussian_naive_bayes", "sklearn.gaussian_naive_bayes"])
+def test_gaussian_naive_bayes_predicts_as_scikit_learns_does(name):
+    from sklearn.naive_bayes import GaussianNB
+
+    classes = np.arange(18) % 3
+    features = np.random.default_rng(0).normal(classes[:, None], size=(18, 2))
+    classifier, rows = sf.Classifier(f"{name}:alpha=0").fit(features, classes), features + 0.1
+    expected = GaussianNB(var_smoothing=0).fit(features, classes).predict_proba(rows)
+    assert classifier.predict_proba(rows) == pytest.approx(expected)
+    rows[:, 0] = np.nan
+    second = GaussianNB(var_smoothing=0).fit(features[:, 1:], classes).predict_proba(rows[:, 1:])
+    assert classifier.predict_proba(rows) == pytest.approx(second)
+
+
+@needs("sklearn")
+def test_a_users_density_is_a_classifier_by_its_scores_alone():
+    classes = np.arange(40) % 2
+    features = np.random.default_rng(0).normal(classes[:, None], size=(40, 2))
+    model = sf.native.GaussianNaiveBayes()
+    classifier = sf.Classifier(hidden(model)).fit(features, classes)
+    expected = sf.Classifier(model).fit(features, classes).predict_proba(features)
+    assert classifier.predict_proba(features) == pytest.approx(expected)
+    with pytest.raises(sf.UnsupportedError, match="cannot sum out"):
+        classifier.predict([[np.nan, 0.5]])

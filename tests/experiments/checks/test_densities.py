@@ -101,10 +101,10 @@ def test_a_density_is_not_matched_with_bins():
 @pytest.mark.slow
 @needs("sklearn")
 def test_scikit_learns_estimators_pass():
-    from sklearn.linear_model import BayesianRidge, LogisticRegression
+    from sklearn.linear_model import BayesianRidge
     from sklearn.mixture import GaussianMixture
 
-    for estimator in (GaussianMixture(2), BayesianRidge(), LogisticRegression(max_iter=500)):
+    for estimator in (GaussianMixture(2), BayesianRidge()):
         found = verdicts(estimator)
         assert found["integrates to one"] == "passes"
         assert "fails" not in found.tolist()

@@ -82,6 +82,13 @@ def test_a_bootstrap_averages_to_a_gaussian_network():
     assert sf.compare_graphs(averaged, truth).shd == 0
 
 
+def test_a_model_with_its_own_bins_has_a_graph_and_a_divergence():
+    truth = sf.random_network(2, edges=1, real=2)
+    fitted = sf.model("native.chow_liu:bins=4").fit(truth.sample(500))
+    assert sf.compare_graphs(fitted, truth).shd == 0
+    assert 0 < sf.kl_divergence(truth, fitted).mean < 0.5
+
+
 @pytest.mark.parametrize("real", [3, 5])
 def test_recovery_scores_every_model_as_a_density(real):
     truth = sf.random_network(5, edges=4, real=real)
