@@ -163,15 +163,18 @@ def built_in_cases(seed: int = 0) -> dict[str, Dataset]:
     }
 
 
-def measured(seed: int = 0, *, rows: int = 400, with_class: bool = False) -> Dataset:
+def measured(
+    seed: int = 0, *, rows: int = 400, gap: float = 3.0, with_class: bool = False
+) -> Dataset:
     """Two real columns in two clusters of unlike size and shape, and perhaps then a class.
 
-    The numbers are positive and their scales far from 1, so that a missing Jacobian shows.
+    The numbers are positive and their scales far from 1, so that a missing Jacobian shows. `gap`
+    is the distance between the clusters, in deviations of the larger.
     """
     rng = np.random.default_rng(seed)
     is_small = rng.random(rows) < 0.25
     first, noise = rng.normal(size=(2, rows))
-    second = np.where(is_small, 3.0 + 0.2 * first + 0.5 * noise, 0.85 * first + 0.5 * noise)
+    second = np.where(is_small, gap + 0.2 * first + 0.5 * noise, 0.85 * first + 0.5 * noise)
     first = np.where(is_small, 1.5 + 0.6 * first, first)
     frame = pd.DataFrame({"x1": 5 + 0.4 * first, "x2": 80 + 7 * second})
     if with_class:

@@ -38,6 +38,7 @@ _MOST_INTEGRATED_COLUMNS = 4
 _MASS_TOLERANCE, _TOO_VAGUE, _ERRORS = 0.01, 0.05, 6
 _SAMPLES, _MEAN_TOLERANCE = 5000, 0.01
 _SAME_NATS, _STEP_GAIN, _MOMENT_GAP, _SPIKE_NATS = 0.01, 0.01, 0.05, 2.0
+_WIDE_GAP = 9.0
 _UNITS = np.array([16, 1 / 256])
 """Powers of two change no digit, so a model that ignores units repeats its very steps."""
 
@@ -338,19 +339,31 @@ def is_fixed_point(subject: DensitySubject, trusted: Model | None) -> str | None
     if stops_early(subject):
         raise NotApplicableError("It stops early, or chooses its settings on validation rows.")
     subject.require_normalised()
-    fit = subject.on(data)
+    # Responsibilities matter where clusters overlap, but those can be cut to suit any weights.
+    fits = [subject.on(data), subject.on(measured(subject.seed, rows=len(data), gap=_WIDE_GAP))]
+    if fault := _em_fault(fits[0]) or _em_fault(fits[1]):
+        return fault
+    if _normals_of(fits[0]) is None:
+        raise NotApplicableError(MOMENTS_ONLY)
+    return None
+
+
+def _em_fault(fit: DensitySubject) -> str | None:
     if (normals := _normals_of(fit)) is not None:
         return _step_fault(fit.numbers, *normals)
     # Every M-step gives the mixture each column's mean and variance.
     standard = (
         Cells.of(fit.integral.points).numbers.T - fit.numbers.mean(axis=0)
     ) / fit.numbers.std(axis=0)
-    for name, values in zip(data.schema.names, standard.T, strict=True):
+    for name, values in zip(fit.data.schema.names, standard.T, strict=True):
         for power, moment in ((1, "mean"), (2, "variance")):
             found, error = fit.integral.mean_of(values**power)
             if abs(found - (power - 1)) > _MOMENT_GAP + _ERRORS * error + fit.room:
-                return f"Its {moment} of {name!r} is not the data's, as after any M-step. {M_STEP_HINT}"
-    raise NotApplicableError(MOMENTS_ONLY)
+                return (
+                    f"Its {moment} of {name!r} differs from the data's, which any M-step matches. "
+                    f"{M_STEP_HINT}"
+                )
+    return None
 
 
 def _shows_normals(subject: DensitySubject) -> bool:

@@ -44,7 +44,8 @@ def test_every_registered_model_prints_and_reopens(tmp_path, name):
     fitted = sf.model(name).fit(frame)
     sf.save_model(fitted, tmp_path / "m")
     again = sf.load_model(tmp_path / "m")
-    assert again.log_prob(frame) == pytest.approx(fitted.log_prob(frame), abs=1e-12)
+    # pomegranate's ln(2 pi) has 11 decimals.
+    assert again.log_prob(frame) == pytest.approx(fitted.log_prob(frame), abs=1e-10)
     assert type(fitted).__repr__ is sf.Distribution.__repr__
     assert "x1" in repr(fitted)
 
