@@ -116,6 +116,12 @@ class LibraryMixture(FittedGaussianMixture):
     def library_scores(parameters: Parameters, rows: Floats) -> Floats:
         """The library's log density of complete rows, shape (rows,)."""
 
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters. All components share the categorical columns' tables."""
+        in_tables = self.probabilities.shape[1] - len(self.schema)
+        return super().n_parameters - (len(self.weights) - 1) * in_tables
+
     @cached_property
     def _units(self) -> Units:
         """Libraries expand (x - mean)^2, which loses digits far from 0."""

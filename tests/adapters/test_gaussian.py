@@ -55,6 +55,7 @@ def test_the_library_scores_as_the_parameters_say(name, covariance, pets):
     by_component = [np.log(w) + multivariate_normal(m, c).logpdf(numbers) for w, m, c in parts]
     homes = np.log(pets["home"].map({"flat": 102 / 304, "house": 202 / 304}).to_numpy())
     assert fitted.log_prob(pets) == pytest.approx(logsumexp(by_component, axis=0) + homes, abs=1e-9)
+    assert fitted.n_parameters == 1 + 2 * (3 + (6 if covariance == "full" else 3)) + 1
     assert fitted.covariances.ndim == (3 if covariance == "full" else 2)
     partial = pets.assign(x=pets["x"].mask(pets.index % 2 == 0))
     assert fitted.log_prob(partial)[::2] == pytest.approx(
