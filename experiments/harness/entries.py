@@ -13,6 +13,8 @@ from functools import cached_property
 from itertools import count
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from samefold.catalog import MODELS
 from samefold.data.distinct import distinct_rows
 from samefold.data.sequences import Sequences
@@ -192,6 +194,12 @@ _DENSITIES = (
     _Candidate("native.gaussian_mixture", lambda t: 2e-7 * t.rows * (t.real**2 + 10 * t.columns)),
     _Candidate("native.chow_liu:bins=3|5|8|12|20", lambda t: 2e-8 * t.rows * t.columns**2),
 )
+# The libraries take no blank in a real column, and pgmpy takes no categorical column either.
+_MIXTURE_TWINS = (
+    _Candidate("native.gaussian_mixture:k=3", lambda t: 2e-8 * t.rows * t.real * (t.real + 10)),
+    _Candidate("sklearn.gaussian_mixture:k=3", lambda t: 2e-7 * t.rows * t.real * (t.real + 10)),
+)
+_NETWORK_TWIN = _Candidate("pgmpy.gaussian_network", lambda t: (1e-2 + 1e-6 * t.rows) * t.real**2)
 _DENSITY_CLASSIFIERS = (_Candidate("native.gaussian_naive_bayes"),)
 
 
@@ -205,6 +213,8 @@ def default_entries(job: Job, target: Hashable | None) -> list[Entry]:
     real = data.schema.real_names
     table = _Shape(train.n_observations, distinct, len(data.schema), states, len(real))
     candidates = [*_MODELS, *(_DENSITIES if real else ())]
+    if real and not any(np.isnan(data.measurements[name]).any() for name in real):
+        candidates += [*_MIXTURE_TWINS, *[_NETWORK_TWIN] * (len(real) == len(data.schema))]
     if target is not None:
         candidates += _CLASSIFIERS + (_DENSITY_CLASSIFIERS if real and target not in real else ())
     return [_entry(candidate, table, target) for candidate in candidates]
