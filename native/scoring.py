@@ -5,7 +5,7 @@ from typing import Any
 from samefold.data.dataset import Data, as_dataset
 from samefold.data.matching import encode
 from samefold.distributions.gaussian_network import FittedGaussianNetwork
-from samefold.models.graphs import Graph, GraphLike, graph_of, named_network
+from samefold.models.graphs import Graph, GraphLike, graph_of, named_network, real_nodes
 from samefold.native.gaussian.networks import GaussianNetwork
 from samefold.native.search.learners import family_scorer
 from samefold.settings import GaussianScore, ScoreName
@@ -51,9 +51,9 @@ def network_score(
         knowledge and statistical data.
     """
     if isinstance(model, FittedGaussianNetwork):
-        data, gaussian = encode(data, model.schema), True
+        data = encode(data, model.schema)
     network = graph_of(model)
-    if gaussian or score == "bge":
+    if gaussian or score == "bge" or real_nodes(network):
         rows = as_dataset(data)
         for node in network.nodes:
             rows.schema.position(node)

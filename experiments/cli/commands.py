@@ -357,6 +357,7 @@ def posterior_command(file: str, out: Path | None, as_json: bool, **settings: An
     "--repeats", type=options.COUNT, default=5, show_default=True, help="Samples per size."
 )
 @click.option("--nodes", type=options.COUNT, default=12, help="The size of the random network.")
+@click.option("--real", type=click.IntRange(0), default=0, help="How many of its nodes are real.")
 @options.network_encoding_option
 @options.seed_option
 @options.report_options
@@ -365,6 +366,7 @@ def recover_command(
     network: str | None,
     models: tuple[str, ...],
     nodes: int,
+    real: int,
     encoding: str | None,
     out: Path | None,
     as_json: bool,
@@ -372,19 +374,20 @@ def recover_command(
 ) -> None:
     """See how much of a known network each search recovers from samples.
 
-    NETWORK is a .bif, .bifxml, .xml, .net, .xdsl, .dsc or .uai file; without one, a seeded random
-    network is used. --out writes the learning curves, and each learned graph drawn against the
-    true one.
+    NETWORK is a .bif, .bifxml, .xml, .net, .xdsl, .dsc or .uai file, or a network that `fit` saved,
+    Gaussian ones included. Without one, a seeded random network is used. --out writes the learning
+    curves, and each learned graph drawn against the true one.
 
     \b
     Example:
       samefold recover votes.bif --sizes 100,1000,10000 -m native.order_search --out recovery
     """
+    from samefold.experiments.cli.answers import open_model
 
     if network:
-        truth = sf.read_network(network, encoding=encoding)
+        truth = open_model(Path(network), encoding)
     elif encoding is None:
-        truth = sf.random_network(nodes, seed=settings["seed"])
+        truth = sf.random_network(nodes, real=real, seed=settings["seed"])
     else:
         raise click.UsageError("--encoding is for a network file, and none is given.")
     claim_folder(out, repr(truth.edges))

@@ -139,6 +139,11 @@ class _Shape(NamedTuple):
     states: int
     real: int
 
+    @property
+    def sampled(self) -> float:
+        """The rows that a sampler visits. Those that share their bins seldom share numbers."""
+        return self.rows if self.real else self.distinct
+
 
 class _Candidate(NamedTuple):
     """A model, its work on a table, and a cheaper one to try if that is past the budget."""
@@ -173,7 +178,7 @@ _MODELS = (
             lambda t: 120 * _tree_step(t) + 3e-7 * t.distinct * t.columns,
         ),
     ),
-    _Candidate("native.bayesian_mixture:k=3", lambda t: (3e-3 + 2e-5 * t.distinct) * t.states),
+    _Candidate("native.bayesian_mixture:k=3", lambda t: (3e-3 + 2e-5 * t.sampled) * t.states),
     _Candidate("pyagrum.hill_climb", lambda t: (2e-5 + 4e-8 * t.rows) * t.columns**2),
     _Candidate("pomegranate.markov_chain", lambda t: (1.5e-3 + 2e-8 * t.rows) * t.columns),
     _Candidate("pgmpy.chow_liu", lambda t: (8e-4 + 4.5e-8 * t.rows) * t.columns**2),
@@ -181,7 +186,7 @@ _MODELS = (
         "pgmpy.hill_climb",
         lambda t: (4.5e-3 + 1.8e-7 * t.rows + 2e-5 * t.columns) * t.columns**2 + 4e-7 * t.states**2,
     ),
-    _Candidate("pymc.mixture:k=3", lambda t: (2e-2 + 2e-4 * t.distinct) * t.states),
+    _Candidate("pymc.mixture:k=3", lambda t: (2e-2 + 2e-4 * t.sampled) * t.states),
 )
 _CLASSIFIERS = (
     _Candidate("native.naive_bayes"),

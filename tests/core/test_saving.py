@@ -57,6 +57,13 @@ def test_stored_models_open_whole(path):
     assert sf.load_model(path).log_prob(rows) == pytest.approx(expected[path.name], abs=1e-5)
 
 
+@pytest.mark.parametrize("path", sorted(STORED.glob("density-*")), ids=lambda path: path.name)
+def test_stored_densities_open_whole(path):
+    expected = json.loads((STORED / "densities.json").read_text())
+    fitted = sf.load_model(path)
+    assert fitted.log_prob(pd.DataFrame(expected["rows"])) == pytest.approx(expected[path.name])
+
+
 def test_a_stored_run_opens_whole():
     result = sf.load(STORED / "run-v1")
     expected = json.loads((STORED / "expected.json").read_text())["run-v1"]

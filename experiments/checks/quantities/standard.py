@@ -6,6 +6,7 @@ graphs that searches end on), tables (fitted tables and what is computed from th
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from math import log, prod
@@ -15,6 +16,7 @@ import numpy as np
 
 from samefold import adapters, native
 from samefold.data.dataset import Dataset
+from samefold.data.schema import Schema
 from samefold.distributions.tables import TableDistribution
 from samefold.experiments.checks import referee
 from samefold.experiments.checks.quantity import (
@@ -96,6 +98,9 @@ def _em(backend: str, data: Dataset) -> Reading:
 
 def _posterior_means(sampler: type[MixtureSampler], data: Dataset) -> Reading:
     """Each row's probability does not depend on how the classes are labelled."""
+    # The referee's posterior is over states, so real columns count by their bins.
+    binned = (replace(v, kind="ordered") if v.kind == "real" else v for v in data.schema)
+    data = data.with_fields(schema=Schema(tuple(binned)))
     fitted = sampler(k=_CLASSES, scouts=0, tune=300).fit(data)
     values = np.exp(fitted.draws.log_likelihood(data.schema, data.columns))
     with np.errstate(invalid="ignore"):

@@ -43,7 +43,7 @@ def test_a_failed_model_is_status_one(run, csv):
         ("compare --config other.csv", "Cannot read"),
         ("fit table.csv -o other.csv", "--force"),
         ("query table.csv x1", "not a file that samefold saved"),
-        ("recover table.csv", "Cannot read the network"),
+        ("recover table.csv", "is not a file that samefold saved"),
         ("study density nltsc", "Did you mean 'nltcs'"),
         ("study scents --have wood", "Did you mean 'woody'"),
         ("tune table.csv -m native.chow_liu --space alpha=3", "--space takes"),
@@ -123,6 +123,14 @@ def test_models_lists_settings_and_availability(run):
     assert listed["native.tabu"]["available"]
     assert all(own["meaning"] for line in listed.values() for own in line["settings"])
     assert "Equivalent sample size" in run("models", "native.hill_climb").stdout
+
+
+def test_recover_takes_a_gaussian_network(run, tmp_path):
+    sf.save_model(sf.random_network(4, real=3), tmp_path / "truth.model")
+    options = "--sizes=3000", "--repeats=1", "-mnative.gaussian_network:search=tabu", "--json"
+    for truth in ["truth.model"], ["--nodes=4", "--real=3"]:
+        (line,) = json.loads(run("recover", *truth, *options).stdout)["recovery"]
+        assert line["shd"] == 0
 
 
 def test_recover_draws(run, tmp_path):
