@@ -94,10 +94,17 @@ class Factors(NamedTuple):
 
 
 class Measurements(NamedTuple):
-    """A column that is plainly a measurement, by its numbers. NaN is a blank."""
+    """A column that is plainly a measurement, by its numbers.
+
+    Attributes:
+        numbers: The number in each row, or NaN for a blank or a label.
+        dtype: The type of the frame's column, if they come from one.
+        labels: The labels among the numbers, such as "<0.5", with -1 in all other rows.
+    """
 
     numbers: Floats
     dtype: Any = None
+    labels: Factors | None = None
 
 
 def column_of(name: Hashable, values: pd.Series) -> Factors | Measurements:
@@ -124,11 +131,7 @@ def infer_column(
     """
     if isinstance(factors, Measurements):
         binning = (REAL if general is None else general) if binning is None else binning
-        variable = binned_variable(name, factors.numbers, binning, counts)
-        blanks = (MISSING,) * (blanks_are_a_state and bool(np.isnan(factors.numbers).any()))
-        variable = replace(variable, states=variable.states + blanks, dtype=factors.dtype)
-        blank_code = len(variable.states) - 1 if blanks else UNOBSERVED
-        return variable, bin_codes(variable, factors.numbers, blank_code), factors.numbers
+        return _infer_measurements(name, factors, binning, blanks_are_a_state, counts)
 
     positions, distinct, declared, ordered, dtype = factors
     blank = [is_blank(value) or value == MISSING for value in distinct]
@@ -138,10 +141,10 @@ def infer_column(
 
     measurements = None
     if binning is not None:
-        numbers = pd.to_numeric(pd.Series([*distinct, None], dtype=object), "coerce")
-        measurements = numbers.to_numpy(np.float64)[positions]
+        numbers = _as_numbers(distinct)
+        measurements = numbers[positions]
         variable = binned_variable(name, measurements, binning, counts)
-        labels = ordered_states(set(present) & set(compress(distinct, numbers.isna())))
+        labels = ordered_states(set(present) & set(compress(distinct, np.isnan(numbers))))
         variable = replace(variable, states=(*variable.states, *labels))
     elif declared and blanks_are_a_state:
         variable = Variable(name, tuple(distinct) or (MISSING,))
@@ -154,6 +157,37 @@ def infer_column(
     if blanks_are_a_state and has_blanks and MISSING not in variable.states:
         variable = replace(variable, states=(*variable.states, MISSING))
     return variable, _coded(variable, factors, variable.missing_code), measurements
+
+
+def _infer_measurements(
+    name: Hashable,
+    column: Measurements,
+    binning: ColumnBinning,
+    blanks_are_a_state: bool,
+    counts: Ints | None,
+) -> tuple[Variable, np.ndarray, Floats]:
+    numbers, dtype, labels = column
+    states: tuple[Hashable, ...] = ()
+    is_blank_row = np.isnan(numbers)
+    if labels is not None:
+        is_blank_row &= labels.positions < 0
+        # In a binned column, even a label such as 007 is the number that it spells.
+        spelt = _as_numbers(labels.distinct)
+        states = ordered_states(compress(labels.distinct, np.isnan(spelt)))
+        if len(states) < len(labels.distinct):
+            numbers = np.where(labels.positions < 0, numbers, spelt[labels.positions])
+    states += (MISSING,) * (blanks_are_a_state and bool(is_blank_row.any()))
+    variable = binned_variable(name, numbers, binning, counts)
+    variable = replace(variable, states=variable.states + states, dtype=dtype)
+    codes = bin_codes(variable, numbers, variable.missing_code)
+    if labels is not None:
+        np.copyto(codes, _coded(variable, labels, UNOBSERVED), where=labels.positions >= 0)
+    return variable, codes, numbers
+
+
+def _as_numbers(distinct: list[Any]) -> Floats:
+    """The number of each value or else NaN, then the NaN that position -1 selects."""
+    return pd.to_numeric(pd.Series([*distinct, None], dtype=object), "coerce").to_numpy(np.float64)
 
 
 def encode_column(variable: Variable, values: pd.Series, blank_code: int) -> np.ndarray:
@@ -230,9 +264,9 @@ def _lookup(variable: Variable, distinct: list[Any], blank_code: int) -> Codes:
 
     if variable.edges is None:
         return np.array([*map(code, distinct), blank_code], dtype=np.int16)
-    numbers = pd.to_numeric(pd.Series([*distinct, None], dtype=object), "coerce")
-    codes = bin_codes(variable, numbers.to_numpy(np.float64), blank_code)
-    for position in np.flatnonzero(numbers.isna().to_numpy()[:-1]):
+    numbers = _as_numbers(distinct)
+    codes = bin_codes(variable, numbers, blank_code)
+    for position in np.flatnonzero(np.isnan(numbers[:-1])):
         codes[position] = code(distinct[position])
     return codes
 

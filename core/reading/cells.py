@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import isfinite
@@ -17,8 +17,10 @@ from samefold.errors import InputError, listing, suggestion
 # The numbers below are rules of thumb, checked against real files but not fitted to them.
 _FEW_TEXTS = 32
 _NOT_AVAILABLE = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null"})
+_INFINITY = re.compile(r"[-+\u2212]?inf(inity)?", re.IGNORECASE | re.ASCII)
 
 Number = int | float
+EXACT_IN_A_FLOAT = 2**53
 
 _TEXTS_PER_COLUMN = 1000
 _HUNDREDS = re.compile(r"[1-9]\d\d")
@@ -27,6 +29,11 @@ _HUNDREDS = re.compile(r"[1-9]\d\d")
 def means_not_available(text: str) -> bool:
     """Whether a text is how some program writes a missing value, such as R's NA."""
     return text.lower() in _NOT_AVAILABLE
+
+
+def infinity(text: str) -> float | None:
+    """The value of a text such as inf, -Inf or Infinity; else None."""
+    return float(text.replace("\u2212", "-")) if _INFINITY.fullmatch(text) else None
 
 
 def merged_texts(texts: Iterable[str]) -> tuple[list[str], np.ndarray]:
@@ -99,6 +106,36 @@ class Cells:
             return np.zeros(len(self), dtype=bool)
         return self.codes == self.texts.index(text)
 
+    # `UnlistedCells` answer the questions below without listing their texts.
+
+    def count(self, text: str) -> int:
+        """How many rows hold a text."""
+        return self.counts.get(text, 0)
+
+    def occurring(self) -> Iterator[str]:
+        """The texts that occur, for a caller that may stop early."""
+        return iter(self.counts)
+
+    def first_texts(self, most: int) -> list[str]:
+        """The start of `texts`."""
+        return self.texts[:most]
+
+    def possible_words(self) -> Collection[str]:
+        """The texts that occur, apart from any that are known to be numbers."""
+        return self.counts.keys()
+
+    def may_show_a_comma(self) -> bool:
+        """False if no text that has a say in the decimal mark holds a comma."""
+        return "," in "".join(self.texts[:_TEXTS_PER_COLUMN])
+
+    def has_match(self, pattern: re.Pattern[str]) -> bool:
+        """Whether any of the texts matches a pattern in full."""
+        return any(map(pattern.fullmatch, self.texts))
+
+    def sketch(self, decimal: str) -> "Cells":
+        """The cells, with few enough distinct numbers to judge each in Python."""
+        return self
+
 
 @dataclass
 class RawTable:
@@ -122,19 +159,6 @@ class RawTable:
     lists: Collection[str] = ()
     index: pd.Index | None = None
     weights: str | None = None
-
-    @classmethod
-    def of_frame(cls, source_name: str, frame: pd.DataFrame, form: str) -> "RawTable":
-        """The table that a library has read from a file in the format `form`."""
-        names, notes = numbered(list(map(str, frame.columns)))
-        columns = {}
-        for name, (_, values) in zip(names, frame.items(), strict=True):
-            if isinstance(values.dtype, pd.CategoricalDtype):
-                columns[name] = Cells.of_declared(values.array)
-            else:
-                plain = values.map(str, na_action="ignore") if values.dtype == object else values
-                columns[name] = Cells.of(plain)
-        return cls(source_name, columns, notes=[f"Read {source_name} as {form}.", *notes])
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -177,12 +201,15 @@ def parse_number(text: str, decimal: str) -> Number | None:
 
 
 def decimal_marks(
-    texts: Mapping[str, Sequence[str]], separator: str, source_name: str, usual: Mapping[str, str]
+    columns: Mapping[str, Cells], separator: str, source_name: str, usual: Mapping[str, str]
 ) -> dict[str, str]:
     """Each column's decimal mark: as its own numbers show, or the file's, or else the `usual`."""
-    votes, doubtful = {name: Counter[str]() for name in texts}, {}
-    for name, column_texts in texts.items():
-        for text in column_texts[:_TEXTS_PER_COLUMN]:
+    is_plain = separator != ";" and "," not in usual.values()
+    if is_plain and not any(cells.may_show_a_comma() for cells in columns.values()):
+        return dict.fromkeys(columns, ".")
+    votes, doubtful = {name: Counter[str]() for name in columns}, {}
+    for name, cells in columns.items():
+        for text in cells.first_texts(_TEXTS_PER_COLUMN):
             if "." in text or "," in text:
                 fits = [mark for mark, pattern in _PATTERNS.items() if pattern.fullmatch(text)]
                 if len(fits) == 1 and (fits[0] == "." or "," in text):
@@ -197,8 +224,8 @@ def decimal_marks(
     }
     for name, text in doubtful.items():
         # Beside 750, 1,500 is hardly one and a half, whatever other columns show.
-        is_odd = marks[name] in text and any(map(_HUNDREDS.fullmatch, texts[name]))
-        if not overall or (is_odd and not votes[name]):
+        is_odd = not votes[name] and marks[name] in text and columns[name].has_match(_HUNDREDS)
+        if not overall or is_odd:
             raise InputError(
                 f"In column {name!r} of {source_name}, {text!r} could have a decimal mark or a "
                 'thousands mark. Set `decimal` to "." or ",".'

@@ -9,6 +9,7 @@ import pyarrow
 
 from samefold.errors import InputError, listing
 from samefold.reading.cells import RawTable
+from samefold.reading.frames import table_of_frame
 from samefold.reading.options import FileLayout
 from samefold.reading.source import Source
 
@@ -44,7 +45,7 @@ def _read(source: Source, read_table: Callable[[io.BytesIO], Any], form: str) ->
             notes += note
     # A named index holds columns, unless `set_index(drop=False)` left them in the table too.
     named = [name for name in frame.index.names if name is not None and name not in frame]
-    raw = RawTable.of_frame(source.name, frame.reset_index(named) if named else frame, form)
+    raw = table_of_frame(source.name, frame.reset_index(named) if named else frame, form)
     raw.notes += notes
     return raw
 

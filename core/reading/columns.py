@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
@@ -12,10 +13,12 @@ import pandas as pd
 
 from samefold.data.dataset import Dataset
 from samefold.data.encoding import (
+    MOST_LABELS_AMONG_NUMBERS,
     MOST_UNBINNED_INTEGERS,
     MOST_UNBINNED_VALUES,
     ColumnBinning,
     Factors,
+    Measurements,
     is_measurement,
     looked_up,
     usual_binning,
@@ -23,6 +26,7 @@ from samefold.data.encoding import (
 from samefold.data.rows import frequency_attributes, refuse_aggregated
 from samefold.data.schema import (
     MISSING,
+    Floats,
     Ints,
     Schema,
     Variable,
@@ -32,21 +36,25 @@ from samefold.data.schema import (
     plain,
 )
 from samefold.errors import MAX_STATES, InputError, listing
+from samefold.parallel import column_work, thread_map
 from samefold.reading.cells import (
+    EXACT_IN_A_FLOAT,
     Cells,
     Number,
     RawTable,
     decimal_marks,
+    infinity,
     means_not_available,
     parse_number,
 )
 from samefold.reading.options import ReadOptions, Scale
+from samefold.reading.unlisted import UnlistedCells
 
 # The numbers below are rules of thumb, checked against real files but not fitted to them.
 _FEWEST_ROWS_TO_JUDGE = 20
 _IDENTIFIER_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|key)|^index)$|[a-z]I[dD]$|^Unnamed: 0$")
 _VERSION = re.compile(r"\d+\.(0|[1-9]\d?)")
-_EXACT_IN_A_FLOAT = 2**53
+_TENTH_VERSION = re.compile(r"\d+\.[1-9]0")
 
 _UNASKED = "not asked for"
 _MOST_BIN_NOTES = 14
@@ -72,6 +80,15 @@ class Column:
     notes: list[str]
     is_declared: bool = False
 
+    @property
+    def distinct(self) -> int:
+        """The number of distinct values."""
+        return len(self.values)
+
+    def to_bin(self) -> Factors | Measurements:
+        """The values by row, in the form that is quickest to bin."""
+        return self.factors()
+
     def factors(self) -> Factors:
         """The values by row."""
         kind = np.promote_types(self.cells.codes.dtype, np.min_scalar_type(-len(self.values) - 1))
@@ -82,7 +99,7 @@ class Column:
 
     def reason_to_leave_out(self, name: str | None, counts: Ints | None = None) -> str | None:
         """Why it is no variable, if it is not. With no `name`, its header is blank."""
-        distinct, filled = len(self.values), self.filled
+        distinct, filled = self.distinct, self.filled
         numbers_the_rows = distinct == filled and set(map(type, self.values)) == {int}
         if counts is not None and not numbers_the_rows:
             # It is judged as it would be in the expanded table.
@@ -127,6 +144,81 @@ class Column:
         return [-1 if (place := labels.find(value)) is None else place for value in self.values]
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MeasuredColumn(Column):
+    """A column that is judged by its sketch, so `values` has all its labels but few of its numbers.
+
+    Attributes:
+        numbers: The plain number in each row. Where it is NaN, the sketch has the row's value.
+        in_full: Types the column again with all its values.
+    """
+
+    numbers: Floats
+    in_full: Callable[[], Column]
+
+    @cached_property
+    def distinct(self) -> int:
+        """The number of distinct values."""
+        numbers = self._all_numbers()
+        return len(np.unique(numbers[~np.isnan(numbers)])) + len(self._labels)
+
+    def to_bin(self) -> Measurements:
+        """The numbers by row, and any labels."""
+        return Measurements(self._all_numbers(), labels=self._label_factors())
+
+    def factors(self) -> Factors:
+        """The values by row."""
+        numbers = self._all_numbers()
+        positions, distinct = pd.factorize(numbers, sort=True)
+        if EXACT_IN_A_FLOAT in abs(distinct):
+            # Only its text shows whether that number was rounded.
+            return self.in_full().factors()
+        values = distinct.tolist()
+        if int in map(type, self.values):
+            values = [
+                int(n) if n.is_integer() and abs(n) <= EXACT_IN_A_FLOAT else n for n in values
+            ]
+        if (labels := self._label_factors()) is not None:
+            is_label = labels.positions >= 0
+            positions[is_label] = labels.positions[is_label].astype(np.int64) + len(values)
+        return Factors(positions, values + self._labels)
+
+    def reason_to_leave_out(self, name: str | None, counts: Ints | None = None) -> str | None:
+        """Why it is no variable, if it is not. Only whole numbers can be identifiers or codes."""
+        has_fractions = any(isinstance(n, float) and not n.is_integer() for n in self.values)
+        return None if has_fractions else super().reason_to_leave_out(name, counts)
+
+    def is_on(self, scale: Scale) -> bool:
+        """Whether it has values, and all are among these labels."""
+        return super().is_on(scale) and self.in_full().is_on(scale)
+
+    def ordered(self, name: str, scale: Scale) -> Column:
+        """The column whose states are these labels, in this order."""
+        return self.in_full().ordered(name, scale)
+
+    @property
+    def _labels(self) -> list[str]:
+        return [value for value in self.values if isinstance(value, str)]
+
+    def _label_factors(self) -> Factors | None:
+        if not (labels := self._labels):
+            return None
+        # The labels come after the numbers.
+        positions = super().factors().positions - (len(self.values) - len(labels))
+        return Factors(positions.clip(min=-1), labels)
+
+    def _all_numbers(self) -> Floats:
+        """`numbers`, with those that are not plain, such as 1,250.5 and inf."""
+        rows = np.flatnonzero(np.isnan(self.numbers))
+        values = np.array([np.nan if isinstance(v, str) else v for v in self.values] + [np.nan])
+        others = values[np.array(self.lookup)[self.cells.codes[rows]]]
+        if np.isnan(others).all():
+            return self.numbers
+        numbers = self.numbers.copy()
+        numbers[rows] = others
+        return numbers
+
+
 def typed_column(
     name: str,
     cells: Cells,
@@ -141,6 +233,36 @@ def typed_column(
     With no `decimal` mark, numbers stay text. `exact` keeps every text as it is. Where several
     files share the column, its spellings are judged `in_all_files`, and the first one's are kept.
     """
+    typed = partial(_typed_by_text, name, decimal=decimal, exact=exact, na_is_blank=na_is_blank)
+    in_full, files = partial(typed, cells, in_all_files), in_all_files or [cells]
+    if exact or decimal is None or not any(isinstance(one, UnlistedCells) for one in files):
+        return in_full()
+    sketches = [one.sketch(decimal) for one in files]
+    # Rows whose count is 0 have left `cells`, but not `files`.
+    sketch = sketches[files.index(cells)] if cells in files else cells.sketch(decimal)
+    column = typed(sketch, sketches)
+    training = column if sketch is sketches[0] else typed(sketches[0], sketches)
+    # A sketch stands for a measurement only, and only where floats hold its numbers exactly.
+    if (
+        not is_measurement(training.values)
+        or any(isinstance(n, int) and abs(n) >= EXACT_IN_A_FLOAT for n in column.values)
+        or _may_be_versions(files, sketches, decimal)
+    ):
+        return in_full()
+    if not isinstance(cells, UnlistedCells):
+        return column
+    return MeasuredColumn(**vars(column), numbers=cells.numbers(decimal), in_full=in_full)
+
+
+def _typed_by_text(
+    name: str,
+    cells: Cells,
+    in_all_files: Sequence[Cells],
+    *,
+    decimal: str | None,
+    exact: bool,
+    na_is_blank: bool,
+) -> Column:
     if (declared := cells.declared) is not None:
         filled = int(np.count_nonzero(cells.codes < len(declared)))
         return Column(cells, list(declared), [*range(len(declared)), -1], filled, [], True)
@@ -172,15 +294,22 @@ def typed_column(
 def _numbers(texts: Mapping[str, int], decimal: str) -> dict[str, Number]:
     """The value of each text that is a number. With fractions among them, all are floats."""
     numbers = {text: n for text in texts if (n := parse_number(text, decimal)) is not None}
+    words = [text for text in texts if text not in numbers]
+    infinite = {text: n for text in words if (n := infinity(text)) is not None} if numbers else {}
+    # Among mostly words, INF is one more of them.
+    if len(words) - len(infinite) <= min(len(numbers), MOST_LABELS_AMONG_NUMBERS):
+        numbers |= infinite
     if all(isinstance(number, int) for number in numbers.values()):
         return numbers
     if _are_versions(numbers):
         return {}
     if len(numbers) <= MOST_UNBINNED_VALUES:
         # As floats, two such whole numbers could become one state.
-        numbers = {text: n for text, n in numbers.items() if abs(n) <= _EXACT_IN_A_FLOAT}
+        numbers = {
+            text: n for text, n in numbers.items() if abs(n) <= EXACT_IN_A_FLOAT or text in infinite
+        }
     if len(numbers) < len(texts):
-        return {text: n if abs(n) <= _EXACT_IN_A_FLOAT else float(n) for text, n in numbers.items()}
+        return {text: n if abs(n) <= EXACT_IN_A_FLOAT else float(n) for text, n in numbers.items()}
     return {text: float(number) for text, number in numbers.items()}
 
 
@@ -190,6 +319,17 @@ def _are_versions(numbers: Mapping[str, Number]) -> bool:
         return False
     minors = [_VERSION.fullmatch(text) for text in numbers if not text.isdecimal()]
     return all(minor and int(minor[1]) <= 10 + 2 * len(numbers) for minor in minors)
+
+
+def _may_be_versions(files: Sequence[Cells], sketches: Sequence[Cells], decimal: str) -> bool:
+    """Whether `_are_versions` could hold for a column, of which only sketches have been typed."""
+    texts = {text for sketch in sketches for text in sketch.counts if not text.isdecimal()}
+    numbers = {text: n for text in texts if (n := parse_number(text, decimal)) is not None}
+    return (
+        float in map(type, numbers.values())
+        and all(map(_VERSION.fullmatch, numbers))
+        and any(cells.has_match(_TENTH_VERSION) for cells in files)
+    )
 
 
 def spellings(counts: dict[str, int]) -> tuple[dict[str, str], list[list[str]]]:
@@ -252,7 +392,8 @@ class TypedTable:
         if kept is not None:
             cells = {name: column.take(kept) for name, column in raw.columns.items()}
             self.raw = replace(raw, columns=cells)
-        self.columns = {name: self._typed(name) for name in raw.columns}
+        typed = thread_map(self._typed, raw.columns, column_work(len(raw), len(raw.columns)))
+        self.columns = dict(zip(raw.columns, typed, strict=True))
         self.scales: dict[str, Scale] = self._scales() if training is None else training.scales
         for name, scale in self.scales.items():
             column = self.columns[name].ordered(name, scale)
@@ -264,8 +405,7 @@ class TypedTable:
             return dict.fromkeys(raw.columns, self._options.decimal)
         is_alike = training is not None and training.raw.separator == raw.separator
         usual = training.marks if training is not None and is_alike else {}
-        texts = {name: cells.texts for name, cells in raw.columns.items()}
-        return decimal_marks(texts, raw.separator, raw.source_name, usual)
+        return decimal_marks(raw.columns, raw.separator, raw.source_name, usual)
 
     def _typed(self, name: str) -> Column:
         return typed_column(
@@ -316,7 +456,10 @@ class TypedTable:
                 "its cells were not split, or `keep` a column."
             )
         bins = {name: how for name in names if (how := self._binning(name)) is not None}
-        modelled = [(name, columns[name].factors) for name in names]
+        modelled = [
+            (name, columns[name].to_bin if name in bins else columns[name].factors)
+            for name in names
+        ]
         data = Dataset.from_factors(
             modelled, len(self.raw), bins, options.missing, self._attributes
         )
@@ -351,7 +494,10 @@ class TypedTable:
             for v, column in columns.items()
             if v.edges is not None and column.values
         }
-        modelled = [(variable.name, column.factors) for variable, column in columns.items()]
+        modelled = [
+            (v.name, column.to_bin if v.name in bins else column.factors)
+            for v, column in columns.items()
+        ]
         data = Dataset.from_factors(modelled, len(self.raw), bins, "state", self._attributes)
         left_out = (name for name in self.columns if name not in training)
         aside = {name: self.columns[name].factors().categorical() for name in left_out}

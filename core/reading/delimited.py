@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -124,12 +125,12 @@ def _move_row_names(source: Source, table: RawTable, header: Row) -> None:
 def _refuse_titles_that_are_data(source: Source, table: RawTable, start: _Start) -> None:
     titles = [row for row in start.titles if not row.cells[0].startswith(("#", "%"))]
     with_cells = [row for row in titles if _filled_width(row.cells) > 1]
-    first_cells = next(iter(table.columns.values())).counts if titles and table.columns else {}
+    first_cells = next(iter(table.columns.values()), Cells.of([]))
     for row in titles:
         if (
             len(with_cells) > _MOST_TITLES_WITH_CELLS
             or (start.width > 3 and abs(_filled_width(row.cells) - start.width) == 1)
-            or (row.cells[0].strip() and row.cells[0].strip() in first_cells)
+            or (row.cells[0].strip() and first_cells.count(row.cells[0].strip()))
         ):
             remedy = "If it is a title, set `skip` to 0. "
             raise _ragged(source, row.first, len(row.cells), start.width, remedy)
@@ -140,7 +141,8 @@ def _parse(
 ) -> tuple[list[Cells], Sequence[dict[str, int]], int]:
     """The columns, the cells of each that span lines, and the file's number of lines.
 
-    Chunks are shrunk to codes as they are parsed, so a large file is never held as text.
+    Chunks are shrunk to codes as they are parsed, so a large file of labels is never held as text.
+    A column whose cells prove to be varied, as measurements are, keeps them as they come.
     """
     names = list(map(str, range(start.width)))
     as_bytes = pyarrow.csv.ConvertOptions(
@@ -149,11 +151,20 @@ def _parse(
         strings_can_be_null=True,
     )
 
+    varied: set[int] = set()
+
+    def block_of(column: int, cells: Any) -> Block:
+        if column in varied:
+            return Block(cells)
+        if (block := Block.of(cells)).is_varied:
+            varied.add(column)
+        return block
+
     def parse(numbered: tuple[int, bytes]) -> tuple[list[list[Block]], int]:
         number, chunk = numbered
         skipped = 0 if number else start.lines
         table = _arrow_table(source, dialect, chunk, names, skipped, as_bytes)
-        blocks = [list(map(Block.of, batch.columns)) for batch in table.to_batches()]
+        blocks = [list(starmap(block_of, enumerate(batch.columns))) for batch in table.to_batches()]
         return blocks, count_lines(chunk)
 
     size = min(_LARGEST_CHUNK, max(_CHUNK_BYTES, _CHUNK_BYTES_PER_COLUMN * start.width))
@@ -163,7 +174,7 @@ def _parse(
         blocks += [block for of_chunk, _ in parsed for block in of_chunk]
         if not blocks:
             raise InputError(f"{source.name} is empty.")
-        work = column_work(sum(len(block[0].codes) for block in blocks), start.width)
+        work = column_work(sum(block[0].size for block in blocks), start.width)
         columns, multiline = zip(*thread_map(joined, zip(*blocks, strict=True), work), strict=True)
     except pyarrow.ArrowException as error:
         source.text()  # This names the cause if the bytes are no text.

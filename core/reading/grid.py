@@ -12,6 +12,7 @@ from samefold.errors import InputError, listing
 from samefold.reading.cells import (
     Cells,
     RawTable,
+    infinity,
     is_number,
     means_not_available,
     numbered,
@@ -99,7 +100,10 @@ def _with_spread_options(columns: list[Cells], header: list[list[str]]) -> list[
     """Tick boxes for the options of a question that are spread over columns, one label in each."""
     columns, questions = list(columns), spanning_names(header)
     for _, group in groupby(range(len(columns)), questions.__getitem__):
-        labels = {place: columns[place].counts.keys() - {""} for place in group}
+        # Two labels are enough to show that a column is no box.
+        labels = {
+            place: set(islice(filter(None, columns[place].occurring()), 2)) for place in group
+        }
         has_only_boxes = len(labels) > 1 and all(len(found) <= 1 for found in labels.values())
         for place, found in labels.items():
             option, cells = header[1][place], columns[place]
@@ -113,7 +117,7 @@ def _with_spread_options(columns: list[Cells], header: list[list[str]]) -> list[
 def _refuse_doubtful_rows(source: Source, columns: list[Cells], is_filled: np.ndarray) -> None:
     """Where most cells are empty, as with tick boxes, a row of them is a likely observation."""
     if inner := np.count_nonzero(~is_filled):
-        chance = prod(cells.counts.get("", 0) / len(cells) for cells in columns)
+        chance = prod(cells.count("") / len(cells) for cells in columns)
         if chance * len(columns[0]) >= max(1, inner / 10):
             raise InputError(
                 f"{source.name} has {inner:,} rows of empty cells, which could be observations, "
@@ -126,9 +130,7 @@ def _without_repeats(columns: list[Cells], names: list[str]) -> tuple[list[Cells
     """Joined files repeat their header. Where every name is also a value, such a row is data."""
     repeats = _rows_equal_to(columns, names)
     rest = _without(columns, repeats)
-    if rest is columns or all(
-        name in cells.counts for cells, name in zip(rest, names, strict=True)
-    ):
+    if rest is columns or all(cells.count(name) for cells, name in zip(rest, names, strict=True)):
         return columns, 0
     return rest, int(repeats.sum())
 
@@ -201,7 +203,7 @@ def _title_rows(columns: list[Cells], most_cells: int) -> int:
             return row
         if is_number(filled[0][row]):
             return row
-        if any((cells.codes == cells.codes[row]).sum() > 1 for cells in filled):
+        if any(cells.count(cells[row]) > 1 for cells in filled):
             return row
     return 0
 
@@ -211,22 +213,22 @@ def _has_header(columns: list[Cells], source_name: str) -> bool:
     first = [cells[0] for cells in columns]
     named = [text for text in first if text]
     # Joined files repeat their header, so rows equal to the first say nothing either way.
-    differs = np.logical_or.reduce([c.codes[:_SAMPLE_ROWS] != c.codes[0] for c in columns])
+    differs = np.logical_or.reduce([~c.take(slice(_SAMPLE_ROWS)).equal_to(c[0]) for c in columns])
     is_rare = differs.mean() > (0.9 if len(columns) < 3 else 0.8)
     rows = np.concatenate([[0], np.flatnonzero(differs) if is_rare else np.arange(1, len(differs))])
     sample = [cells.take(rows) for cells in columns]
     odds = _ODDS_FOR_A_HEADER + sum(map(_log_odds, sample))
     # Where one name is a number, such as a year, others are likely to be; so that counts once.
-    if any(is_number(cells[0]) and cells.counts[cells[0]] == 1 for cells in sample):
+    if any(is_number(cells[0]) and cells.count(cells[0]) == 1 for cells in sample):
         odds += 2 * log(_COINCIDENCE)
     counts_up = any(first == [str(i + base) for i in range(len(first))] for base in (0, 1))
-    if counts_up and not all(cells.counts[cells[0]] > 1 for cells in sample):
+    if counts_up and not all(cells.count(cells[0]) > 1 for cells in sample):
         return True
     if len(set(named)) < len(named):
         odds += log(_COINCIDENCE)
     # 1, 2, 3, 4 above ratings from 1 to 5 would be a rare row, and is a common header.
-    chance = prod(cells.counts[cells[0]] / len(cells) for cells in sample)
-    if abs(odds) < _DOUBT or (counts_up and chance < _COINCIDENCE / 5):
+    shares = (cells.count(cells[0]) / len(cells) for cells in sample)
+    if abs(odds) < _DOUBT or (counts_up and prod(shares) < _COINCIDENCE / 5):
         raise InputError(
             f"Cannot tell whether the first row of {source_name} ({listing(first)}) holds names or "
             "data. Set `header` (on the command line, --header or --no-header)."
@@ -236,17 +238,17 @@ def _has_header(columns: list[Cells], source_name: str) -> bool:
 
 def _log_odds(cells: Cells) -> float:
     """log P(the first cell | it is a name) - log P(the first cell | it is data)."""
-    text, rows, counts = cells[0], len(cells), dict(cells.counts)
-    counts[text] -= 1
+    text, rows = cells[0], len(cells)
+    repeats = cells.count(text) - 1
     if not text:
-        return log(_COINCIDENCE) if counts[text] and max(counts.values()) < rows - 1 else 0.0
-    if counts.pop(text):
+        return log(_COINCIDENCE) if 0 < repeats < rows - 1 else 0.0
+    if repeats:
         return log(_COINCIDENCE) * (2 if is_number(text) else 1)
-    others = list(islice(counts, 50))
-    if not is_number(text) and others and all(is_number(t) or t in ("", "?") for t in others):
+    others = list(islice((other for other in cells.occurring() if other != text), 50))
+    if not is_number(text) and others and all(_is_numeric(t) or t in ("", "?") for t in others):
         return log(rows / _COINCIDENCE)
-    # The Good-Turing chance that a further row brings a new value.
-    return -log((list(counts.values()).count(1) + 1) / rows)
+    # The Good-Turing chance that a further row brings a new value. The first cell counts too.
+    return -log(list(cells.counts.values()).count(1) / rows)
 
 
 def stray_row(
@@ -277,7 +279,7 @@ def _units(columns: list[Cells]) -> list[str]:
         cells[0]
         for cells in columns
         if _is_lone_word(cells, 0)
-        and all(is_number(text) or _is_blank(text) or text == cells[0] for text in cells.counts)
+        and all(_is_numeric(t) or _is_blank(t) or t == cells[0] for t in cells.possible_words())
         and is_number(cells[-1])
     ]
     return units if len(units) >= 2 else []
@@ -285,18 +287,22 @@ def _units(columns: list[Cells]) -> list[str]:
 
 def _second_header(columns: list[Cells]) -> list[str]:
     """Words that never come again, above every column whose few labels all do."""
-    labelled = [c for c in columns if 4 * len(c.counts) < len(c) and not _is_blank(c[0])]
-    odd = [cells for cells in labelled if _is_lone_word(cells, 0)]
+
+    def is_labelled(cells: Cells) -> bool:
+        return 4 * len(cells.counts) < len(cells) and not _is_blank(cells[0])
+
+    odd = [cells for cells in columns if _is_lone_word(cells, 0) and is_labelled(cells)]
     # The Good-Turing chance of a new label, in each column.
     chances = [list(cells.counts.values()).count(1) / len(cells) for cells in odd]
-    surprising = np.prod(chances) * _ODDS_AGAINST_DATA <= 1 and len(odd) == len(labelled)
-    return [cells[0] for cells in odd] if len(odd) >= 2 and surprising else []
+    if len(odd) < 2 or np.prod(chances) * _ODDS_AGAINST_DATA > 1:
+        return []
+    return [cells[0] for cells in odd] if len(odd) == sum(map(is_labelled, columns)) else []
 
 
 def _is_footer(columns: list[Cells]) -> bool:
     """A label that says "total", or an odd one beside blanks as no earlier row has them."""
     first, label = columns[0], columns[0][-1]
-    if len(columns) < 3 or first.counts[label] > 1:
+    if len(columns) < 3 or first.count(label) > 1:
         return False
     if label.casefold().rstrip(":") in _TOTALS:
         return True
@@ -317,21 +323,27 @@ def _form(text: str) -> str:
 
 def _is_sum(columns: list[Cells]) -> bool:
     """A row of totals holds no value that the rows above do."""
-    is_new = all(cells.counts[cells[-1]] == 1 or cells[-1] in ("", "0") for cells in columns)
-    return is_new and any(map(_ends_in_its_sum, columns))
+    are_new = (cells.count(cells[-1]) == 1 or cells[-1] in ("", "0") for cells in columns)
+    return all(are_new) and any(map(_ends_in_its_sum, columns))
 
 
 def _ends_in_its_sum(cells: Cells) -> bool:
     """Whether the last number adds up the whole numbers above it, and dwarfs each of them."""
-    if cells.counts[cells[-1]] > 1 or not isinstance(total := parse_number(cells[-1], "."), int):
+    last = cells[-1]
+    if not isinstance(total := parse_number(last, "."), int) or cells.count(last) > 1:
         return False
-    added = 0.0
-    for text, count in cells.counts.items():
-        if not (_is_blank(text) or text == cells[-1]):
+    numbers = {}
+    for text in cells.occurring():
+        if not (_is_blank(text) or text == last):
             if (number := parse_number(text, ".")) is None or 3 * abs(number) > total:
                 return False
-            added += count * number
+            numbers[text] = number
+    added = sum(cells.counts[text] * number for text, number in numbers.items())
     return total >= _FEWEST_ROWS and isclose(added, total)
+
+
+def _is_numeric(text: str) -> bool:
+    return is_number(text) or infinity(text) is not None
 
 
 def _is_blank(text: str) -> bool:
@@ -340,4 +352,4 @@ def _is_blank(text: str) -> bool:
 
 def _is_lone_word(cells: Cells, row: int) -> bool:
     text = cells[row]
-    return cells.counts[text] == 1 and not _is_blank(text) and not is_number(text)
+    return not _is_blank(text) and not _is_numeric(text) and cells.count(text) == 1

@@ -10,6 +10,7 @@ import pandas as pd
 from samefold.data.encoding import is_measurement
 from samefold.errors import InputError, listing
 from samefold.reading.cells import RawTable
+from samefold.reading.frames import table_of_frame
 from samefold.reading.options import FileLayout
 from samefold.reading.source import Source
 
@@ -90,7 +91,7 @@ def _read(
         )
         answers = {code: value_labels[code] for code in codes[~_within(codes, ranges)].dropna()}
         columns[name] = _labelled(values.mask(is_missing), answers)
-    table = RawTable.of_frame(source.name, pd.DataFrame(columns), form)
+    table = table_of_frame(source.name, pd.DataFrame(columns), form)
     table.notes += notes
     if catalogue is not None:
         table.notes.append(f"The value labels are from {catalogue.name}.")

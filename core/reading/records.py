@@ -10,6 +10,7 @@ import pandas as pd
 
 from samefold.errors import InputError, listing
 from samefold.reading.cells import Cells, RawTable
+from samefold.reading.frames import table_of_frame
 from samefold.reading.grid import table_in_grid
 from samefold.reading.options import FileLayout
 from samefold.reading.source import Source
@@ -39,19 +40,23 @@ def read_json(source: Source, layout: FileLayout) -> RawTable:
         ) from None
     except (RecursionError, OverflowError) as error:
         raise InputError(f"Cannot read {source.name} as JSON: {error}.") from None
-    table = RawTable.of_frame(source.name, pd.DataFrame(flat, dtype=object), "JSON")
+    table = table_of_frame(source.name, pd.DataFrame(flat, dtype=object), "JSON")
     table.lists = lists
     return table
 
 
 def _values(text: str) -> Iterator[Any]:
     """The JSON values that follow each other in a text. Numbers keep their spelling."""
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
+    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=_constant)
     position = _after_space(text, 0)
     while position < len(text):
         value, position = decoder.raw_decode(text, position)
         position = _after_space(text, position)
         yield value
+
+
+def _constant(text: str) -> str | None:
+    return None if text == "NaN" else text
 
 
 def _after_space(text: str, position: int) -> int:

@@ -121,13 +121,13 @@ def _has_option_row(columns: list[Cells], first: list[str], second: list[str], s
         return True
     # With the ids removed, the options show themselves: each ends in its column's only label.
     options = (
-        cells.counts.get("", 0) > 1 and all(map(below.endswith, cells.counts)) and bool(below)
+        cells.count("") > 1 and all(map(below.endswith, cells.occurring())) and bool(below)
         for cells, above, below in zip(columns, first, second, strict=True)
         if not above
     )
     if is_number(second[0]) or sum(options) <= max(1, 0.75 * len(spread)):
         return False
-    uses = [cells.counts[above] for cells, above in zip(columns, first, strict=True) if above]
+    uses = [cells.count(above) for cells, above in zip(columns, first, strict=True) if above]
     return uses.count(1) > len(uses) / 2
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
+import pyarrow
 
 from samefold.data.dataset import Dataset, MissingCells
 from samefold.data.encoding import Binning
@@ -103,8 +104,7 @@ def read(
         ('cat', 'dog')
     """
     settings = ReadOptions.of(locals())
-    [table] = _typed_alike([read_raw(path, settings)], settings)
-    return table.dataset()
+    return _read_alike(path, (), settings)[0]
 
 
 @suggesting_options
@@ -172,15 +172,7 @@ def read_split(
         ('cat', 'dog', 'fish')
     """
     settings = ReadOptions.of(locals())
-    raws = [read_raw(train, settings)]
-    headed = replace(settings, header=raws[0].has_header)
-    expected = Schema.from_states(dict.fromkeys(raws[0].columns.keys() - {raws[0].weights}, (0,)))
-    for path in (test,) if valid is None else (test, valid):
-        raws.append(raw := read_raw(path, headed))
-        expected.require_columns(raw.columns.keys() - {raw.weights}, raw.source_name)
-    training, *others = _typed_alike(raws, settings)
-    parts = [training.dataset()]
-    parts += [table.dataset_like(parts[0].schema) for table in others]
+    parts = _read_alike(train, (test,) if valid is None else (test, valid), settings)
     # The spellings of all the files have been matched, so any label that differs now is new.
     strict = Schema(tuple(replace(variable, lenient=False) for variable in parts[0].schema))
     widened = reduce(Schema.widened, (part.schema for part in parts[1:]), strict)
@@ -198,6 +190,28 @@ def read_values(path: str | Path, **options: Any) -> tuple[pd.DataFrame, list[st
     settings = ReadOptions.of(options)
     raw = read_raw(path, settings)
     return TypedTable(raw, settings).frame(), raw.notes
+
+
+def _read_alike(
+    train: str | Path, rest: Sequence[str | Path], options: ReadOptions
+) -> list[Dataset]:
+    """A Dataset for each file, with the columns and bins of the first."""
+    raws = [read_raw(train, options)]
+    raws += [_read_raw_like(path, raws[0], options) for path in rest]
+    training, *others = _typed_alike(raws, options)
+    parts = [training.dataset()]
+    parts += [table.dataset_like(parts[0].schema) for table in others]
+    # Arrow would keep the memory of the cells for itself, where no fit can use it.
+    del raws, training, others
+    pyarrow.default_memory_pool().release_unused()
+    return parts
+
+
+def _read_raw_like(path: str | Path, training: RawTable, options: ReadOptions) -> RawTable:
+    raw = read_raw(path, replace(options, header=training.has_header))
+    expected = Schema.from_states(dict.fromkeys(training.columns.keys() - {training.weights}, (0,)))
+    expected.require_columns(raw.columns.keys() - {raw.weights}, raw.source_name)
+    return raw
 
 
 def _typed_alike(raws: list[RawTable], options: ReadOptions) -> list[TypedTable]:

@@ -21,7 +21,7 @@ def without_units(tables: list[RawTable], options: ReadOptions) -> list[RawTable
     units = {
         name: unit
         for name, cells in tables[0].columns.items()
-        if len(cells.texts) > MOST_UNBINNED_VALUES
+        if len(cells.possible_words()) > MOST_UNBINNED_VALUES
         and cells.declared is None
         and name not in (*options.keep, *options.exact)
         and (unit := _shared_unit(cells))
