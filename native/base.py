@@ -27,12 +27,12 @@ class NativeLearner(Learner[TableFit, SequenceFit]):
         return type(self)()
 
 
-def tiny_table(*, with_numbers: bool = False) -> Dataset:
-    """Three binary columns, and perhaps two real ones. Some depend on others, as searches need."""
+def tiny_table(*, real: int = 0) -> Dataset:
+    """Three binary columns, and then any real ones. Some depend on others, as searches need."""
     rng = np.random.default_rng(0)
     codes = rng.integers(2, size=(3, 24)).astype(np.int16)
     codes[1] = codes[0]
-    if not with_numbers:
+    if not real:
         return Dataset(Schema.from_states(dict.fromkeys(range(3), (0, 1))), codes)
-    numbers = rng.normal(10.0 * codes[:2])
+    numbers = rng.normal(10.0 * codes[np.arange(real) % 3])
     return Dataset.from_frame(pd.DataFrame(dict(enumerate([*codes, *numbers]))))

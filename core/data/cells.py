@@ -51,16 +51,19 @@ class Cells(NamedTuple):
         """The cells of a table, or an error if a real column's are not all usable."""
         schema, codes = data.schema, data.columns.copy()
         numbers = np.empty((len(schema.real_names), len(data)))
-        for line, position in zip(numbers, schema.real_positions, strict=True):
+        for line, name in zip(numbers, schema.real_names, strict=True):
+            line[:] = data.measurements.get(name, np.nan)
+        is_finite = np.ravel(np.isfinite(numbers).all(axis=1))
+        lowest, highest = codes.min(axis=1, initial=0), codes.max(axis=1, initial=0)
+        for line, position, is_full in zip(numbers, schema.real_positions, is_finite, strict=True):
             variable, column = schema.variables[position], codes[position]
-            line[:] = data.measurements.get(variable.name, np.nan)
             last_bin = bin_count(variable) - 1
-            is_number = (column >= 0) & (column <= last_bin)
-            if is_number.all():
+            if is_full and lowest[position] >= 0 and highest[position] <= last_bin:
                 column[:] = NUMBER
-            else:
-                line[~is_number] = np.nan
-                column[:] = np.where(column < 0, UNOBSERVED, np.maximum(column - last_bin, NUMBER))
+                continue
+            is_number = (column >= 0) & (column <= last_bin)
+            line[~is_number] = np.nan
+            column[:] = np.where(column < 0, UNOBSERVED, np.maximum(column - last_bin, NUMBER))
             if not np.array_equal(np.isfinite(line), is_number):
                 _refuse(variable, line)
         return cls(frozen(codes), numbers)

@@ -27,7 +27,7 @@ from samefold.parallel import thread_map
 _ROWS_PER_BLOCK = 2**16
 
 # Rules of thumb that change no result. A binary search is slower than a few comparisons.
-_SAMPLED_VALUES, _MOST_EDGES_COMPARED = 128, 12
+_SAMPLE_SIZES, _MOST_EDGES_COMPARED = (28, 128, 2048), 12
 
 Binning = int | Literal["ceil"] | Sequence[float]
 """A number of quantile bins, "ceil" to round up to whole numbers, or the inner edges."""
@@ -111,9 +111,10 @@ def column_of(name: Hashable, values: pd.Series) -> Factors | Measurements:
     """A frame's column. If a sample shows it to be a measurement, its values are never listed."""
     if values.dtype.kind in "iuf" and len(values) > MOST_UNBINNED_VALUES:
         numbers = values.to_numpy(np.float64, na_value=np.nan, copy=True)
-        sample = numbers[:: 1 + len(numbers) // _SAMPLED_VALUES]
-        if is_measurement(list(set(sample[sample == sample].tolist())), name):
-            return Measurements(numbers, values.dtype)
+        for size in _SAMPLE_SIZES:
+            sample = numbers[:: 1 + len(numbers) // size]
+            if is_measurement(list(set(sample[sample == sample].tolist())), name):
+                return Measurements(numbers, values.dtype)
     return Factors.of(name, values)
 
 
@@ -324,8 +325,7 @@ def binned_variable(
     name: Hashable, values: Floats, binning: ColumnBinning, counts: Ints | None = None
 ) -> Variable:
     """The variable whose states are bins of `values`, each `counts` times over. NaN is ignored."""
-    is_finite = np.isfinite(values)
-    finite, counts = values[is_finite], None if counts is None else counts[is_finite]
+    finite, counts = sorted_finite(values, counts)
     if not finite.size:
         raise InputError(f"Column {name!r} has no numbers to bin.")
     if isinstance(binning, str):
@@ -342,6 +342,15 @@ def binned_variable(
     return _with_edges(name, edges)
 
 
+def sorted_finite(values: Floats, counts: Ints | None) -> tuple[Floats, Ints | None]:
+    """The finite values in increasing order, with their counts."""
+    order = None if counts is None else np.argsort(values)
+    values = np.sort(values) if order is None else values[order]
+    # NaN is sorted last, after infinity.
+    finite = slice(values.searchsorted(-np.inf, "right"), values.searchsorted(np.inf))
+    return values[finite], None if counts is None else counts[order][finite]
+
+
 def _rounded_up(name: Hashable, values: Floats) -> Variable:
     low, high = int(np.ceil(values.min())), int(np.ceil(values.max()))
     if high - low >= MAX_STATES:
@@ -354,19 +363,17 @@ def _rounded_up(name: Hashable, values: Floats) -> Variable:
 
 
 def _quantile_edges(name: Hashable, values: Floats, bins: int, counts: Ints | None) -> list[float]:
+    """The inner edges of equally full bins of sorted values."""
     if not 1 <= bins <= MAX_STATES:
         raise InputError(f"Column {name!r} needs 1 to {MAX_STATES:,} bins; got {bins}.")
     # An edge is the least value that has its share of the rows at or below it.
     levels = np.arange(1, bins) / bins
     if counts is None:
-        values = np.sort(values)
         places = np.ceil(levels * len(values)).astype(np.int64) - 1
     else:
-        order = np.argsort(values)
-        values = values[order]
-        places = np.searchsorted(counts[order].cumsum(), levels * counts.sum())
+        places = np.searchsorted(counts.cumsum(), levels * counts.sum())
     # An edge at the maximum would leave an empty last bin, so it moves to the value below.
-    below_top = np.searchsorted(values, values[-1]) - 1
+    below_top = values.searchsorted(values[-1]) - 1
     return sorted(set(values[np.minimum(places, below_top)].tolist())) if below_top >= 0 else []
 
 

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from samefold.data.encoding import sorted_finite
 from samefold.data.schema import Floats, Ints
 from samefold.errors import UnsupportedError
+from samefold.parallel import column_work, thread_map
 
 # These are rules of thumb, not tuned by any recorded measurement.
 _WIDEST_SHARE = 0.01
@@ -45,12 +47,14 @@ class Rounding(NamedTuple):
     @classmethod
     def of(cls, numbers: Floats, counts: Ints | None = None) -> "Rounding":
         """The rounding of a column whose rows each occur `counts` times. NaN is ignored."""
-        is_finite = np.isfinite(numbers)
-        if counts is None:
-            values, totals = np.unique(numbers[is_finite], return_counts=True)
-        else:
-            values, which = np.unique(numbers[is_finite], return_inverse=True)
-            totals = np.bincount(which, counts[is_finite]).astype(np.int64)
+        values, counts = sorted_finite(numbers, counts)
+        totals = np.ones(len(values), dtype=np.int64) if counts is None else counts
+        if len(repeats := (values[1:] == values[:-1]).nonzero()[0] + 1):
+            # The nth repeat adds to the value that is n places earlier once all are taken out.
+            is_first = np.ones(len(values), dtype=bool)
+            is_first[repeats] = False
+            values, added, totals = values[is_first], totals[repeats], totals[is_first]
+            np.add.at(totals, repeats - np.arange(1, len(repeats) + 1), added)
         if len(values) < 2:
             return cls(values, totals, 1.0, 1.0)
         quarter = len(values) // 4
@@ -96,16 +100,17 @@ def least_deviations(numbers: Floats, counts: Ints | None = None) -> Floats:
     That is half the widest cell. Such a normal still sums to within 1.5% of one over a grid of
     that step, so it gains nothing from the rounding.
     """
-    floors = []
-    for values in numbers:
+
+    def floor_of(values: Floats) -> float:
         rounding = Rounding.of(values, counts)
-        largest = np.abs(rounding.values[[0, -1]]).max() if len(rounding.values) else 0
+        largest = max(-rounding.values[0], rounding.values[-1]) if len(rounding.values) else 0
         if largest > _WIDEST_RANGE or rounding.spread < 1 / _WIDEST_RANGE:
             raise UnsupportedError(
                 f"A real column reaches {largest:g}, so its variance is no float. Rescale it."
             )
-        floors.append(max(rounding.widest / 2, _LEAST_SHARE * rounding.spread))
-    return np.array(floors)
+        return max(rounding.widest / 2, _LEAST_SHARE * rounding.spread)
+
+    return np.array(thread_map(floor_of, numbers, column_work(*numbers.shape[::-1])))
 
 
 def _step(values: Floats, counts: Ints) -> float:
@@ -113,9 +118,9 @@ def _step(values: Floats, counts: Ints) -> float:
 
     The least gap would not do, since a few values are often given more digits than the rest.
     """
-    gaps, repeats = values[1:] - values[:-1], np.minimum(counts[1:], counts[:-1]) - 1
-    if len(crowded := np.flatnonzero(repeats)) < _FEWEST_NEIGHBOURS:
+    gaps, is_repeated = values[1:] - values[:-1], counts > 1
+    if len(crowded := (is_repeated[1:] & is_repeated[:-1]).nonzero()[0]) < _FEWEST_NEIGHBOURS:
         return float(gaps.min())
     by_gap = crowded[np.argsort(gaps[crowded])]
-    running = repeats[by_gap].cumsum()
+    running = (np.minimum(counts[by_gap], counts[by_gap + 1]) - 1).cumsum()
     return float(gaps[by_gap[np.searchsorted(running, running[-1] / 4)]])

@@ -6,16 +6,26 @@ products over blocks of rows that stay in the cache, and skip the half that symm
 """
 
 from collections.abc import Callable
+from functools import cache
 from math import sqrt
 
 import numpy as np
 
 from samefold.data.schema import Floats
 from samefold.distributions.normals import LOG_TWO_PI, Normals
+from samefold.native.gaussian.cholesky import dot
 from samefold.native.kernels.elementary import log
-from samefold.native.kernels.intrinsics import TILE_LANES, TILE_LINES, multiply_tile
+from samefold.native.kernels.intrinsics import (
+    TILE_LANES,
+    TILE_LINES,
+    multiply_tile,
+    scale_difference,
+)
 from samefold.native.kernels.jit import int64, vector_kernel
 from samefold.parallel import over_ranges, thread_map
+
+_MOST_NARROW_COLUMNS = 12
+"""Up to here tiles are mostly padding, and plain sums were timed as quicker, with AVX-512."""
 
 # These are rules of thumb, not tuned by any recorded measurement.
 
@@ -49,7 +59,9 @@ def log_densities(normals: Normals, numbers: Floats) -> Floats:
     factors[:, 1:, :columns] = normals.whiteners.mT
 
     def score_full(start: int, stop: int) -> None:
-        block, whitened = np.ones((1 + columns, _BLOCK)), np.empty((factors.shape[2], _BLOCK))
+        # Lines whose length is a power of two would all compete for the same places in the cache.
+        block, whitened = (_aligned(lines, _BLOCK + TILE_LANES) for lines in factors.shape[1:])
+        block[0] = 1
         _score_full(numbers, start, stop, centre, factors, peaks, block, whitened, out)
 
     over_ranges(score_full, rows, work=rows * k * (4 + columns + columns**2 / 16))
@@ -67,20 +79,46 @@ def power_sums(numbers: Floats, weights: Floats, centres: Floats) -> Floats:
     return _sum_of_parts(sum_part, len(weights), work=weights.size * (2 + len(numbers) / 2))
 
 
-def scatters(numbers: Floats, weights: Floats, centres: Floats, sizes: Floats) -> Floats:
-    """The weighted sums of (x - centre)(x - centre)', shape (k, d, d). `sizes` sums `weights`."""
+def moments(
+    numbers: Floats, weights: Floats, centres: Floats, sizes: Floats
+) -> tuple[Floats, Floats]:
+    """The weighted sums of e = x - centre and of e e', shapes (k, d) and (k, d, d).
+
+    `sizes` sums `weights`. The kernels put the constant 1 after e, so one product gives both.
+    """
     (k, columns), least = centres.shape, sizes * (_NEGLIGIBLE / max(len(weights), 1))
-    lines, lanes = _padded(columns, TILE_LINES), _padded(columns, TILE_LANES)
+    lines, lanes = _padded(columns + 1, TILE_LINES), _padded(columns + 1, TILE_LANES)
+    padded = np.zeros((k, lanes))
+    padded[:, :columns] = centres
 
     def sum_part(start: int, stop: int) -> Floats:
-        block, scaled = np.empty((_BLOCK, columns)), np.zeros((_BLOCK, max(lines, lanes)))
         sums = np.zeros((k, lines, lanes))
-        _add_scatters(numbers, start, stop, weights, centres, least, block, scaled, sums)
+        if columns <= _MOST_NARROW_COLUMNS:
+            residuals, weighted = np.ones((2, columns + 1, _BLOCK))
+            _add_narrow(numbers, start, stop, weights, padded, residuals, weighted, sums)
+        else:
+            block, scaled = _aligned(_BLOCK, lanes), _aligned(_BLOCK, _padded(lines, TILE_LANES))
+            block[:, columns] = 1
+            _add_wide(numbers, start, stop, weights, padded, least, block, scaled, sums)
         return sums
 
-    work = weights.size * (4 + columns + columns**2 / 16)
-    lower = _sum_of_parts(sum_part, len(weights), work)[:, :columns, :columns]
-    return np.where(np.tri(columns, dtype=bool), lower, lower.mT)
+    sums = _sum_of_parts(
+        sum_part, len(weights), work=weights.size * (4 + columns + columns**2 / 16)
+    )
+    lower = sums[:, :columns, :columns]
+    return sums[:, columns, :columns], np.where(_lower_triangle(columns), lower, lower.mT)
+
+
+@cache
+def _lower_triangle(size: int) -> np.ndarray:
+    return np.tri(size, dtype=bool)
+
+
+def _aligned(lines: int, lanes: int) -> Floats:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    memory = np.zeros(lines * lanes + TILE_LANES)
+    start = -memory.ctypes.data // memory.itemsize % TILE_LANES
+    return memory[start : start + lines * lanes].reshape(lines, lanes)
 
 
 def _sum_of_parts(sum_part: Callable[[int, int], Floats], rows: int, work: float) -> Floats:
@@ -208,7 +246,42 @@ def _add_powers(
 
 
 @vector_kernel
-def _add_scatters(
+def _add_narrow(
+    numbers: Floats,
+    start: int,
+    stop: int,
+    weights: Floats,
+    centres: Floats,
+    residuals: Floats,
+    weighted: Floats,
+    sums: Floats,
+) -> None:
+    """Over the rows from `start` to `stop`, with z = (numbers[:, r] - centres[j], 1):
+
+        sums[j] += weights[r, j] z z'     in its lower triangle
+
+    `residuals` is scratch for z, shape (d + 1, block), whose last line holds ones. `weighted` is
+    scratch for z times the weights.
+    """
+    columns = len(numbers)
+    for first in range(start, stop, _BLOCK):
+        size = min(_BLOCK, stop - first)
+        for component in range(len(centres)):
+            by_row = weighted[columns]
+            for row in range(size):
+                by_row[row] = weights[first + row, component]
+            for column in range(columns):
+                values, centre = numbers[column, first : first + size], centres[component, column]
+                for row in range(size):
+                    residuals[column, row] = values[row] - centre
+                    weighted[column, row] = by_row[row] * (values[row] - centre)
+            for line in range(columns + 1):
+                for column in range(min(line + 1, columns)):
+                    sums[component, line, column] += dot(weighted[line], residuals[column], size)
+
+
+@vector_kernel
+def _add_wide(
     numbers: Floats,
     start: int,
     stop: int,
@@ -219,12 +292,10 @@ def _add_scatters(
     scaled: Floats,
     sums: Floats,
 ) -> None:
-    """Over the rows from `start` to `stop` whose weight is above least[j]:
+    """`_add_narrow` by tiles, for many columns. It skips rows whose weight is up to least[j].
 
-        sums[j] += z z',  where z = sqrt(weights[r, j]) (numbers[:, r] - centres[j])
-
-    Only the tiles that reach the lower triangle are filled. `block` is scratch for the rows, shape
-    (block, d), and `scaled` for z, shape (block, padded d), with zeros as padding.
+    `block` is scratch for the rows, shape (block, padded d + 1), with ones in column d. `scaled` is
+    scratch for z times the weight's square root.
     """
     columns = len(numbers)
     for first in range(start, stop, _BLOCK):
@@ -241,9 +312,9 @@ def _add_scatters(
                         block[row],
                         scaled[kept],
                     )
-                    for column in range(columns):
-                        z[column] = root * (values[column] - centre[column])
+                    for lane in range(0, columns + 1, TILE_LANES):
+                        scale_difference(root, values, centre, lane, z)
                     kept += 1
-            for line in range(0, columns, TILE_LINES):
+            for line in range(0, columns + 1, TILE_LINES):
                 for lane in range(0, min(line + TILE_LINES, columns), TILE_LANES):
                     multiply_tile(scaled, line, scaled, lane, kept, sums[component], True)

@@ -16,7 +16,7 @@ from samefold.models.strategies import LadderSearch, Strategy
 from samefold.native.base import tiny_table
 from samefold.native.gaussian import blanks, kernels
 from samefold.native.gaussian.cholesky import normals_above
-from samefold.native.gaussian.rows import MixedRows
+from samefold.native.gaussian.rows import MixedRows, few_values
 from samefold.native.mixtures.base import EmMixture, Rows
 from samefold.native.mixtures.classes import Classes
 from samefold.native.mixtures.steps import Mixture, column_sums
@@ -104,7 +104,8 @@ class GaussianMixture(EmMixture[FittedGaussianMixture, Gaussians]):
 
     def prepare(self, schema: Schema) -> None:
         """Load the kernels by fitting and scoring a tiny table."""
-        tiny = tiny_table(with_numbers=True)
+        # Wide tables have a kernel of their own.
+        tiny = tiny_table(real=min(len(schema.real_names), 16))
         fitted = GaussianMixture(k=2, restarts=1, stop_after=1).fit(tiny)
         if any(schema[name].missing_code >= 0 for name in schema.real_names):
             fitted.log_evidence(tiny.select(tiny.schema.real_names[:1]))
@@ -163,7 +164,14 @@ class GaussianMixture(EmMixture[FittedGaussianMixture, Gaussians]):
 
     def _best_run(self, rows: Rows, starts: Iterable[Floats]) -> FittedGaussianMixture:
         fitted = super()._best_run(rows, starts)
-        return replace(fitted, warnings=fitted.warnings + rows.train.warnings)
+        # Only a fit that is held up by its floors can have a column with no spread.
+        if fitted.covariance == "diagonal":
+            is_floored = bool((fitted.covariances <= rows.train.floors**2).any())
+        else:
+            units = 2 * _units(fitted.covariances, rows.train.floors)
+            is_floored = normals_above(fitted.means, fitted.covariances, units) is None
+        doubts = rows.train.warnings if is_floored else ()
+        return replace(fitted, warnings=(*fitted.warnings, *doubts, *few_values(fitted.schema)))
 
     def _distribution(self, schema: Schema, mixture: Mixture[Gaussians]) -> FittedGaussianMixture:
         """The heaviest component comes first."""
@@ -271,28 +279,25 @@ class GaussianFamily:
 
     def _means_and_scatters(self, soft_counts: Floats, sizes: Floats) -> tuple[Floats, Floats]:
         """Each component's mean, and the expected sum of (x - mean)(x - mean)' over its rows."""
-        rows, (overall, _) = self._rows, self._rows.margins
-        complete = rows.complete.shape[1]
-        of_complete, of_partial = soft_counts[:complete], soft_counts[complete:]
-        means = overall[None].repeat(len(sizes), axis=0)
-        if not len(of_partial):
-            means += kernels.power_sums(rows.complete, of_complete, means)[0] / sizes[:, None]
-            return means, kernels.scatters(rows.complete, of_complete, means, sizes)
-
+        rows, complete = self._rows, self._rows.complete.shape[1]
+        # The sums are taken around the latest means, which are close, so that few digits cancel.
         if (latest := self._latest) is None:
             means, variances = self._diagonal(soft_counts, sizes)
-            latest = Normals.of(means, variances[:, :, None] * np.eye(len(overall)))
-        sums, scatters = blanks.expected_sums(latest, rows.partial, of_partial)
-        sums += kernels.power_sums(rows.complete, of_complete, latest.means)[0]
-        scatters += kernels.scatters(rows.complete, of_complete, latest.means, sizes)
+            latest = Normals.of(means, variances)
+            latest = replace(
+                latest, whiteners=latest.whiteners[:, :, None] * np.eye(len(rows.numbers))
+            )
+        sums, scatters = kernels.moments(rows.complete, soft_counts[:complete], latest.means, sizes)
+        if len(self._partial):
+            of_partial = blanks.expected_sums(latest, rows.partial, soft_counts[complete:])
+            sums, scatters = sums + of_partial[0], scatters + of_partial[1]
         shifts = sums / sizes[:, None]
         return latest.means + shifts, scatters - sums[:, :, None] * shifts[:, None, :]
 
 
 def _floored(means: Floats, covariances: Floats, floors: Floats) -> tuple[Normals, Floats]:
     """The likeliest normals and covariances with no eigenvalue under 1, in units of the floors."""
-    deviations = np.sqrt(np.abs(covariances.diagonal(axis1=1, axis2=2)))
-    units = np.maximum(floors, _LEAST_SHARE_OF_DEVIATION * deviations)
+    units = _units(covariances, floors)
     if (normals := normals_above(means, covariances, units)) is not None:
         return normals, covariances
     outer = units[:, :, None] * units[:, None, :]
@@ -301,6 +306,12 @@ def _floored(means: Floats, covariances: Floats, floors: Floats) -> tuple[Normal
     normals = normals_above(means, covariances, units / 2)
     assert normals is not None
     return normals, covariances
+
+
+def _units(covariances: Floats, floors: Floats) -> Floats:
+    """The least deviation of each component in each column, shape (k, d)."""
+    deviations = np.sqrt(np.abs(covariances.diagonal(axis1=1, axis2=2)))
+    return np.maximum(floors, _LEAST_SHARE_OF_DEVIATION * deviations)
 
 
 def _clusters(rows: MixedRows, k: int, rng: np.random.Generator, *, is_refined: bool) -> np.ndarray:

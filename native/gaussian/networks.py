@@ -44,6 +44,7 @@ from samefold.native.search.regressions import (
     new_space,
 )
 from samefold.networks.graph import Parents, parents_from_edges
+from samefold.networks.network import Network
 from samefold.settings import Alpha, Ess, GaussianScore, MaxParents, PositiveFloat, Target
 
 _SEARCHES: dict[str, type[ScoreSearch]] = {
@@ -142,7 +143,7 @@ class GaussianNetwork(NativeLearner[FittedGaussianNetwork]):
 
     def prepare(self, schema: Schema) -> None:
         """Load the kernels that these columns need, by fitting and scoring a tiny table."""
-        tiny = tiny_table(with_numbers=True)
+        tiny = tiny_table(real=2)
         if len(schema.real_names) == len(schema):
             tiny = tiny.select(tiny.schema.real_names)
         for effort in (1e-9, 1.0) if self.search == "order_search" else (1.0,):
@@ -204,7 +205,7 @@ class GaussianNetwork(NativeLearner[FittedGaussianNetwork]):
         lines = np.searchsorted(data.schema.real_positions, layout.real)
         floors = least_deviations(cells.numbers, data.counts) if floors is None else floors
         states = data.schema.cardinalities[layout.categorical]
-        numbers, codes = cells.numbers[lines], cells.codes[layout.categorical]
+        numbers, codes = [cells.numbers[line] for line in lines], cells.codes[layout.categorical]
         moments = moments_of(numbers, codes, states, data.frequencies, floors[lines])
         return RegressionProblem.of(moments, self.score, constraints)
 
@@ -272,7 +273,7 @@ class GaussianNaiveBayes(NativeLearner["GaussianClassifier"]):
 
     def prepare(self, schema: Schema) -> None:
         """Load the kernels by fitting and scoring a tiny table."""
-        tiny = tiny_table(with_numbers=True)
+        tiny = tiny_table(real=2)
         GaussianNaiveBayes(target=0).fit(tiny).log_prob(tiny)
 
     def _fit(self, data: Dataset, seed: int) -> "GaussianClassifier":
@@ -288,7 +289,7 @@ class GaussianNaiveBayes(NativeLearner["GaussianClassifier"]):
             rows = np.flatnonzero(~np.isnan(cells.numbers[line]) & (cells.codes[target] >= 0))
             if not len(rows):
                 raise UnsupportedError(f"No row has both {schema.names[position]!r} and the class.")
-            numbers, codes = cells.numbers[line, rows][None], cells.codes[target, rows][None]
+            numbers, codes = [cells.numbers[line, rows]], cells.codes[target, rows][None]
             frequencies = None if data.frequencies is None else data.frequencies[rows]
             states = schema.cardinalities[[target]]
             moments = moments_of(numbers, codes, states, frequencies, floors[[line]])
@@ -343,6 +344,8 @@ def _categorical_table(data: Dataset, cells: Cells, layout: _Layout) -> Dataset:
 def _fitted_tables(data: Dataset, cells: Cells, parents: Parents, alpha: float) -> FittedNetwork:
     """The network of the categorical part."""
     schema = categorical_part(data.schema)
+    if schema.first_state[-1] == len(schema) and not any(parents):
+        return FittedNetwork(Network(schema, parents, (np.ones(1),) * len(schema)))
     # A column with one state is as good as observed, which spares EM.
     codes = cells.codes * (schema.cardinalities[:, None] > 1)
     fitted = fit_graph(Dataset.unchecked(schema, codes, attributes=data.attributes), parents, alpha)

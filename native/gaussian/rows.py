@@ -13,11 +13,15 @@ from samefold.data.encoding import MOST_UNBINNED_VALUES
 from samefold.data.rounding import least_deviations
 from samefold.data.schema import MISSING, Floats, Ints, Schema
 from samefold.errors import listing
+from samefold.native.gaussian.kernels import power_sums
 from samefold.native.mixtures.steps import SparseRows, sparse_rows, thinning
 
 # Rules of thumb. A column whose residual is this small a share of its deviation is collinear.
 _COLLINEAR = 1e-6
 _ROWS_EXAMINED = 4096
+
+_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+"""2^64 over the golden ratio, which spreads a hash's low bits over its high ones."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +53,10 @@ class MixedRows:
         floors = least_deviations(cells.numbers, data.counts)
         first, which = _distinct(cells)
         counts = np.bincount(which, data.frequencies).astype(np.float64)
-        cells, classes = cells.take(first), None
+        cells, classes = (
+            cells if np.array_equal(first, np.arange(cells.size)) else cells.take(first),
+            None,
+        )
         if categorical.first_state[-1] > len(categorical):
             patterns, _ = sparse_rows(Dataset.unchecked(categorical, cells.codes))
             classes = patterns._replace(bits=patterns.bits[patterns.which], counts=counts)
@@ -74,13 +81,12 @@ class MixedRows:
     @cached_property
     def margins(self) -> tuple[Floats, Floats]:
         """The mean and the variance of each column's known numbers."""
-        means, variances = np.zeros((2, len(self.numbers)))
-        for column, values in enumerate(self.numbers):
-            if (is_known := ~np.isnan(values)).any():
-                values, counts = values[is_known], self.counts[is_known]
-                means[column] = np.average(values, weights=counts)
-                variances[column] = np.average((values - means[column]) ** 2, weights=counts)
-        return means, np.maximum(variances, self.floors**2)
+        counts, means = self.counts[:, None], np.zeros((1, len(self.numbers)))
+        unknown = np.isnan(self.partial) @ self.counts[self.complete.shape[1] :]
+        known = np.maximum(self.counts.sum() - unknown, 1e-9)
+        means += power_sums(self.numbers, counts, means)[0] / known
+        variances = power_sums(self.numbers, counts, means)[1, 0] / known
+        return means[0], np.maximum(variances, self.floors**2)
 
     @cached_property
     def warnings(self) -> tuple[str, ...]:
@@ -104,7 +110,10 @@ def _distinct(cells: Cells) -> tuple[Ints, Ints]:
     """
     keys = distinct_rows(cells.codes).which.astype(np.uint64)
     for values in cells.numbers:
-        keys = pd.util.hash_array(pd.util.hash_array(keys) ^ values.view(np.uint64))
+        keys *= _ODD_MULTIPLIER
+        keys ^= keys >> 32
+        keys *= _ODD_MULTIPLIER
+        keys ^= values.view(np.uint64)
     which, seen = pd.factorize(keys)
     first = np.empty(len(seen), dtype=np.int64)
     first[which] = np.arange(len(which))
@@ -120,7 +129,7 @@ def doubts(schema: Schema, numbers: Floats) -> tuple[str, ...]:
     """A warning for real columns that have no spread of their own, given complete rows."""
     sample = numbers[:, :: 1 + numbers.shape[1] // _ROWS_EXAMINED]
     if not 2 * len(sample) < sample.shape[1]:
-        return few_values(schema)
+        return ()
     centred = sample - sample.mean(axis=1, keepdims=True)
     centred[np.ptp(sample, axis=1) == 0] = 0
     # The diagonal of R is the size of each column's residual on those before it.
@@ -128,7 +137,7 @@ def doubts(schema: Schema, numbers: Floats) -> tuple[str, ...]:
     is_collinear = residuals <= _COLLINEAR * np.linalg.norm(centred, axis=1)
     is_collinear &= centred.any(axis=1) | (np.ptp(numbers, axis=1) == 0)
     names = [name for name, found in zip(schema.real_names, is_collinear, strict=True) if found]
-    return (*([no_spread_warning(names)] if names else []), *few_values(schema))
+    return (no_spread_warning(names),) if names else ()
 
 
 def no_spread_warning(names: list[object]) -> str:

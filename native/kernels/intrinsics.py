@@ -6,8 +6,8 @@ that generates its LLVM code. Kernels call it without the first argument.
 
 from typing import Any
 
-from llvmlite import ir
-from numba import types
+from llvmlite import binding, ir
+from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
@@ -15,10 +15,14 @@ from numba.extending import intrinsic
 # lines, but more padding. It is a rule of thumb, not tuned by any recorded measurement.
 LANES = 16
 
-TILE_LINES, TILE_LANES = 6, 8
-"""The shape of `multiply_tile`'s sums. They fill 12 of AVX2's 16 registers, or 6 of AVX-512's."""
+# Kernels for a named processor may be cached by one machine and run by another.
+_HAS_AVX512 = config.CPU_NAME is None and binding.get_host_cpu_features().get("avx512f")
+TILE_LINES, TILE_LANES = 8 if _HAS_AVX512 else 6, 8
+"""The shape of `multiply_tile`'s sums, which changes no result. Eight lines keep AVX-512's two
+multipliers busy, and six fill 12 of AVX2's 16 registers."""
 
 _WORD = ir.IntType(64)
+_TILE_LINE = ir.VectorType(ir.DoubleType(), TILE_LANES)
 
 
 def _vector_of(bits: int) -> Any:
@@ -35,6 +39,13 @@ def _doubles(context: Any, builder: Any, array_type: Any, array: Any, offset: An
     """A pointer to `LANES` float64 values of a contiguous array, from a flat position on."""
     address = _address(context, builder, array_type, array, offset)
     return builder.bitcast(address, ir.VectorType(ir.DoubleType(), LANES).as_pointer())
+
+
+def _in_every_lane(builder: Any, value: Any) -> Any:
+    """A vector of `TILE_LANES` copies of a float64."""
+    zeros = ir.Constant(_TILE_LINE, None)
+    first = builder.insert_element(zeros, value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, zeros, ir.VectorType(ir.IntType(32), TILE_LANES)(None))
 
 
 @intrinsic
@@ -149,8 +160,7 @@ def multiply_tile(
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         _, line, _, lane, depth, _, adds = args
-        vector, contracted = ir.VectorType(ir.DoubleType(), TILE_LANES), ("contract",)
-        zeros = ir.Constant(vector, None)
+        zeros, contracted = ir.Constant(_TILE_LINE, None), ("contract",)
 
         def element(argument: int, row: Any, column: Any) -> Any:
             matrix = context.make_array(signature.args[argument])(context, builder, args[argument])
@@ -158,17 +168,14 @@ def multiply_tile(
             return builder.gep(matrix.data, [builder.add(builder.mul(row, width), column)])
 
         def lanes(argument: int, row: Any) -> Any:
-            return builder.bitcast(element(argument, row, lane), vector.as_pointer())
+            return builder.bitcast(element(argument, row, lane), _TILE_LINE.as_pointer())
 
         lines = [builder.add(line, _WORD(offset)) for offset in range(TILE_LINES)]
         sums = [cgutils.alloca_once_value(builder, zeros) for _ in lines]
-        first_lane = ir.Constant(ir.VectorType(ir.IntType(32), TILE_LANES), None)
         with cgutils.for_range(builder, depth) as loop:
             values = builder.load(lanes(2, loop.index), align=8)
             for index, total in zip(lines, sums, strict=True):
-                factor = builder.load(element(0, loop.index, index))
-                factors = builder.insert_element(zeros, factor, ir.IntType(32)(0))
-                factors = builder.shuffle_vector(factors, zeros, first_lane)
+                factors = _in_every_lane(builder, builder.load(element(0, loop.index, index)))
                 product = builder.fmul(factors, values, flags=contracted)
                 builder.store(builder.fadd(builder.load(total), product, flags=contracted), total)
         for index, total in zip(lines, sums, strict=True):
@@ -179,6 +186,27 @@ def multiply_tile(
 
     integer = types.int64
     return types.void(left, integer, right, integer, integer, out, types.boolean), generate
+
+
+@intrinsic
+def scale_difference(
+    _context: Any, factor: Any, values: Any, centre: Any, lane: Any, out: Any
+) -> Any:
+    """out[p] = factor * (values[p] - centre[p]), for the `TILE_LANES` places p from `lane` on.
+
+    A plain loop this short would not vectorise. The arrays are contiguous float64.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def lanes(argument: int) -> Any:
+            address = _address(context, builder, signature.args[argument], args[argument], args[3])
+            return builder.bitcast(address, _TILE_LINE.as_pointer())
+
+        difference = builder.fsub(builder.load(lanes(1), align=8), builder.load(lanes(2), align=8))
+        builder.store(builder.fmul(_in_every_lane(builder, args[0]), difference), lanes(4), align=8)
+        return context.get_dummy_value()
+
+    return types.void(types.float64, values, centre, types.int64, out), generate
 
 
 @intrinsic

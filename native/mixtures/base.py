@@ -186,10 +186,16 @@ class EmMixture(MixtureLearner[MixtureFit], Generic[MixtureFit, Parameters]):
             return self._best_run(rows, [classes.soft_counts(start.weights, start.profiles.T)])
         given = np.asarray(start, dtype=np.float64)
         is_table = given.ndim == 2 and len(given) == len(data)
-        if not (is_table and (given >= 0).all() and np.allclose(given.sum(axis=1), 1)):
+        if not (
+            is_table
+            and given.min(initial=0) >= 0
+            and np.abs(np.einsum("rk->r", given) - 1).max() < 1e-5
+        ):
             raise InputError(f"Expected {len(data):,} rows of responsibilities that sum to 1.")
         if (frequencies := data.frequencies) is not None:
             given = (given * frequencies[:, None])[frequencies > 0]
+        if np.array_equal(rows.train.which, np.arange(len(given))):
+            return self._best_run(rows, [given.copy()])
         by_component = [np.bincount(rows.train.which, column) for column in given.T]
         return self._best_run(rows, [np.stack(by_component, axis=1, dtype=np.float64)])
 

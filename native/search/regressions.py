@@ -16,6 +16,7 @@ A configuration with too few rows for a regression of its own uses the one poole
 BIC and AIC count its rows at that regression's mean log-likelihood.
 """
 
+from collections.abc import Sequence
 from math import lgamma, log, pi
 from typing import NamedTuple
 
@@ -136,18 +137,19 @@ class RegressionProblem(NamedTuple):
 
 
 def moments_of(
-    numbers: Floats,
+    numbers: Sequence[Floats],
     codes: Codes,
     states: Ints,
     frequencies: Floats | None,
     least_deviations: Floats,
 ) -> Moments:
-    """The moments of complete rows, whose `numbers` have shape (real columns, rows)."""
-    weights = np.ones(numbers.shape[1]) if frequencies is None else frequencies
-    centres = numbers @ weights / weights.sum()
-    lines = np.empty((1 + len(numbers), len(weights)))
-    lines[0] = 1
-    np.subtract(numbers, centres[:, None], out=lines[1:])
+    """The moments of complete rows, given the numbers of each real column."""
+    weights = np.ones(codes.shape[1]) if frequencies is None else frequencies
+    centres, lines = np.empty(len(numbers)), np.empty((1 + len(numbers), len(weights)))
+    lines[0], size = 1, float(weights.sum())
+    for column, values in enumerate(numbers):
+        centres[column] = (values if frequencies is None else values * weights).sum() / size
+        np.subtract(values, centres[column], out=lines[1 + column])
 
     def products(rows: Ints | slice) -> Floats:
         chosen = lines[:, rows] if frequencies is None else lines[:, rows] * np.sqrt(weights[rows])
@@ -156,12 +158,12 @@ def moments_of(
     sums, first_state = [products(slice(None))], np.empty(0, dtype=np.int64)
     if states.sum() * len(lines) ** 2 <= _MOST_STORED_MOMENTS:
         first_state = 1 + states.cumsum() - states
-        for column, size in zip(codes, states, strict=True):
-            ends = np.bincount(column, minlength=size).cumsum()
-            sums += map(products, np.split(np.argsort(column, kind="stable"), ends[:-1]))
+        for by_row, count in zip(codes, states, strict=True):
+            ends = np.bincount(by_row, minlength=count).cumsum()
+            sums += map(products, np.split(np.argsort(by_row, kind="stable"), ends[:-1]))
     values = np.ascontiguousarray(lines.T if len(states) else lines.T[:0])
     arrays = np.array(sums), first_state, values, weights, np.array(codes, order="C"), states
-    return Moments(*arrays, centres, least_deviations**2, float(weights.sum()))
+    return Moments(*arrays, centres, least_deviations**2, size)
 
 
 def new_space(table: Moments, max_parents: int) -> Space:

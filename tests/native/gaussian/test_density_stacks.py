@@ -39,7 +39,7 @@ def test_auto_comes_close_to_a_skewed_truth_and_reopens(tmp_path):
     train, test = skewed(800, 0), sf.Dataset.from_frame(skewed(3000, 1))
     fitted, truth = sf.native.Auto(effort=0.2).fit(train), Lognormals().log_prob(test).mean()
     assert truth - 0.06 < fitted.log_prob(test).mean() < truth + 0.01
-    assert "transformed" in fitted.labels[0]
+    assert fitted.weights @ ["transformed" in label for label in fitted.labels] > 0.4
     sf.save_model(fitted, tmp_path / "m")
     assert np.array_equal(sf.load_model(tmp_path / "m").log_prob(test), fitted.log_prob(test))
 

@@ -31,7 +31,9 @@ def random_normals(k, columns, rng):
     return rng.normal(size=(k, columns)), shapes @ shapes.mT
 
 
-@pytest.mark.parametrize(("rows", "columns"), [(1, 1), (7, 2), (129, 6), (300, 7), (5000, 17)])
+@pytest.mark.parametrize(
+    ("rows", "columns"), [(1, 1), (7, 2), (129, 6), (300, 7), (90, 16), (5000, 17)]
+)
 def test_the_kernels_equal_plain_formulas(rows, columns):
     rng = np.random.default_rng(rows)
     (means, covariances), numbers = (
@@ -47,7 +49,9 @@ def test_the_kernels_equal_plain_formulas(rows, columns):
         assert pytest.approx(np.reshape(right, (3, rows)), rel=1e-10) == found.T
     weights, residuals = rng.random((rows, 3)) ** 40, numbers.T - means[:, None]
     right = np.einsum("rk,kri,krj->kij", weights, residuals, residuals)
-    assert kernels.scatters(numbers, weights, means, weights.sum(axis=0)) == pytest.approx(right)
+    sums, scatters = kernels.moments(numbers, weights, means, weights.sum(axis=0))
+    assert scatters == pytest.approx(right)
+    assert sums == pytest.approx(np.einsum("rk,kri->ki", weights, residuals))
 
 
 def test_unknown_numbers_are_summed_out_by_both_routes():
@@ -87,7 +91,7 @@ def test_unknown_numbers_are_summed_out_by_both_routes():
 def test_steps_from_one_start_equal_scikit_learns(ours, theirs):
     from sklearn.mixture import GaussianMixture
 
-    frame, _ = clusters(columns=9, apart=1.0)
+    frame, _ = clusters(columns=13, apart=1.0)
     start = np.random.default_rng(0).dirichlet([0.3] * 3, len(frame))
     first, last = (
         Mixture(covariance=ours, max_iter=n, tol=0).fit_from(frame, start) for n in (1, 21)
