@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cache
 from inspect import getdoc
+from types import NoneType
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 import msgspec
@@ -75,9 +76,10 @@ def checked_setting(name: str, value: Any, hint: Any) -> Any:
     bare = get_args(hint)[0] if get_origin(hint) is Annotated else hint
     if any(hasattr(option, "fit") for option in (bare, *get_args(bare))):
         return value  # A model has checked its own settings.
-    choices = get_args(bare) if get_origin(bare) is Literal else ()
+    literals = [option for option in (bare, *get_args(bare)) if get_origin(option) is Literal]
+    choices = [choice for literal in literals for choice in get_args(literal)]
     if choices and isinstance(value, str):
-        value = value.lower()
+        value = None if value.lower() == "none" and NoneType in get_args(bare) else value.lower()
     try:
         return msgspec.convert(value, hint, strict=False)
     except msgspec.ValidationError as error:

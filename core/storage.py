@@ -87,6 +87,7 @@ def schema_to_json(schema: Schema) -> list[dict[str, Any]]:
             "edges": None if v.edges is None else list(v.edges),
             "lenient": v.lenient,
             "kind": v.kind,
+            **({"leeways": list(v.leeways)} if v.leeways else {}),
         }
         for v in schema
     ]
@@ -102,6 +103,7 @@ def schema_from_json(columns: list[dict[str, Any]]) -> Schema:
                 None if column["edges"] is None else tuple(column["edges"]),
                 column["lenient"],
                 column.get("kind", "categorical" if column["edges"] is None else "ordered"),
+                leeways=tuple(column.get("leeways", ())),
             )
             for column in columns
         )

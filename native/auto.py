@@ -8,9 +8,10 @@ import numpy as np
 
 from samefold.data.dataset import Dataset
 from samefold.data.schema import Schema
+from samefold.data.splits import Rows
 from samefold.distributions.mixture import FittedMixture
-from samefold.errors import LimitError
-from samefold.models.learner import fit_with
+from samefold.errors import LimitError, UnsupportedError
+from samefold.models.learner import NEEDS_EVERY_CELL, fit_with
 from samefold.models.registry import label_of, name_of
 from samefold.models.selection import Selector
 from samefold.native.autoregressive.learners import LogisticNetwork, NeuralNetwork
@@ -94,14 +95,16 @@ class Auto(Stacker):
     def _members(
         self, train: Dataset, valid: Dataset, seed: int, *, is_final: bool
     ) -> tuple[list[Member], list[str]]:
-        """A family that is past its size limit on this table is left out."""
+        """A family that is past its size limit, or needs every cell observed, is left out."""
         members: list[Member] = []
         left_out = []
 
         def add(model: Model, member_seed: int) -> Member | None:
             try:
                 fitted = fit_with(model, train, valid, member_seed)
-            except LimitError as error:
+            except UnsupportedError as error:
+                if not (isinstance(error, LimitError) or error.args == (NEEDS_EVERY_CELL,)):
+                    raise
                 left_out.append(f"Left out {_family_name(model)}: {error}")
                 return None
             is_tuned = isinstance(model, Selector | Transformed)
@@ -115,6 +118,12 @@ class Auto(Stacker):
         if _needs_tables(train.schema):
             self._add_tables(add, train, seed)
         return members, left_out
+
+    def _usable_rows(self, data: Rows) -> Rows:
+        """With real columns it takes unobserved cells, as its Gaussian members do."""
+        if isinstance(data, Dataset) and data.schema.real_names:
+            return GaussianMixture()._usable_rows(data)
+        return super()._usable_rows(data)
 
     def _scaled(self, count: int) -> int:
         return max(1, round(count * self.effort))

@@ -121,9 +121,9 @@ class Cells(NamedTuple):
 
 
 def _refuse(variable: Variable, numbers: Floats) -> None:
-    if infinite := int(np.isinf(numbers).sum()):
+    if np.isinf(numbers).any():
         raise UnsupportedError(
-            f"Column {variable.name!r} is infinite in {infinite:,} of {len(numbers):,} rows, and "
-            "no density reaches infinity. Make those cells blank, or name the column in `bins`."
+            f"Column {variable.name!r} is infinite in some rows, and no density reaches infinity. "
+            "Make those cells blank, or name the column in `bins`."
         )
     raise InputError(f"Column {variable.name!r} is real, so it needs numbers; got only bins.")

@@ -9,6 +9,7 @@ from typing import Any, Final, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from samefold.data.rounding import Rounding, sorted_finite
 from samefold.data.schema import (
     MISSING,
     UNOBSERVED,
@@ -330,7 +331,7 @@ def binned_variable(
         raise InputError(f"Column {name!r} has no numbers to bin.")
     if isinstance(binning, str):
         if binning == REAL:
-            return _with_edges(name, _quantile_edges(name, finite, DEFAULT_BINS, counts), "real")
+            return _real_variable(name, finite, counts)
         if binning != "ceil":
             raise InputError(f"Bins are a count, 'ceil' or a list of edges; got {binning!r}.")
         return _rounded_up(name, finite)
@@ -342,13 +343,17 @@ def binned_variable(
     return _with_edges(name, edges)
 
 
-def sorted_finite(values: Floats, counts: Ints | None) -> tuple[Floats, Ints | None]:
-    """The finite values in increasing order, with their counts."""
-    order = None if counts is None else np.argsort(values)
-    values = np.sort(values) if order is None else values[order]
-    # NaN is sorted last, after infinity.
-    finite = slice(values.searchsorted(-np.inf, "right"), values.searchsorted(np.inf))
-    return values[finite], None if counts is None else counts[order][finite]
+def _real_variable(name: Hashable, values: Floats, counts: Ints | None) -> Variable:
+    """The real column of these sorted values."""
+    edges = _quantile_edges(name, values, DEFAULT_BINS, counts)
+    variable = _with_edges(name, edges, "real")
+    ends = values.searchsorted(edges, "right") - 1
+    is_repeated = (values[ends - 1] == values[ends]) | (counts is not None and counts[ends] > 1)
+    if not is_repeated.any():
+        return variable
+    return replace(
+        variable, leeways=tuple(Rounding.of(values, counts).leeways(values[ends]).tolist())
+    )
 
 
 def _rounded_up(name: Hashable, values: Floats) -> Variable:

@@ -4,11 +4,11 @@ A recorded number stands for a *cell* of the real line. A density that is narrow
 claims more than the data can show, and gains without limit on each repeated value.
 """
 
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from samefold.data.encoding import sorted_finite
 from samefold.data.schema import Floats, Ints
 from samefold.errors import UnsupportedError
 from samefold.parallel import column_work, thread_map
@@ -79,6 +79,14 @@ class Rounding(NamedTuple):
         share = min(repeats / max(int(self.counts.sum()), 1), _WIDEST_SHARE)
         return max(self.step, share * self.spread)
 
+    def leeways(self, numbers: Floats) -> Floats:
+        """How far above each number a Gaussian model puts the mass that is recorded as it.
+
+        That is half a step. A heap on one value has a deviation of half its cell, so it gets two.
+        """
+        widths = self.widths(numbers)
+        return np.where(widths > 2 * self.step, widths, self.step / 2)
+
     def widths(self, numbers: Floats) -> Floats:
         """The width of the cell of each number.
 
@@ -94,23 +102,37 @@ class Rounding(NamedTuple):
         return np.maximum(self.step, np.minimum(shares, _WIDEST_SHARE) * self.spread)
 
 
-def least_deviations(numbers: Floats, counts: Ints | None = None) -> Floats:
+def sorted_finite(values: Floats, counts: Ints | None) -> tuple[Floats, Ints | None]:
+    """The finite values in increasing order, with their counts."""
+    order = None if counts is None else np.argsort(values)
+    values = np.sort(values) if order is None else values[order]
+    # NaN is sorted last, after infinity.
+    finite = slice(values.searchsorted(-np.inf, "right"), values.searchsorted(np.inf))
+    return values[finite], None if counts is None else counts[order][finite]
+
+
+def least_deviations(
+    numbers: Floats, counts: Ints | None = None, names: Sequence[Hashable] = ()
+) -> Floats:
     """The narrowest normal that each column can support; `numbers` has shape (columns, rows).
 
     That is half the widest cell. Such a normal still sums to within 1.5% of one over a grid of
-    that step, so it gains nothing from the rounding.
+    that step, so it gains nothing from the rounding. `names` are for messages.
     """
 
-    def floor_of(values: Floats) -> float:
-        rounding = Rounding.of(values, counts)
-        largest = max(-rounding.values[0], rounding.values[-1]) if len(rounding.values) else 0
+    def floor_of(column: int) -> float:
+        rounding = Rounding.of(numbers[column], counts)
+        subject = f"Column {names[column]!r}" if names else "A real column"
+        if not len(rounding.values):
+            raise UnsupportedError(f"{subject} has no number in the training rows.")
+        largest = max(-rounding.values[0], rounding.values[-1])
         if largest > _WIDEST_RANGE or rounding.spread < 1 / _WIDEST_RANGE:
             raise UnsupportedError(
-                f"A real column reaches {largest:g}, so its variance is no float. Rescale it."
+                f"{subject} reaches {largest:g}, so its variance is no float. Rescale it."
             )
         return max(rounding.widest / 2, _LEAST_SHARE * rounding.spread)
 
-    return np.array(thread_map(floor_of, numbers, column_work(*numbers.shape[::-1])))
+    return np.array(thread_map(floor_of, range(len(numbers)), column_work(*numbers.shape[::-1])))
 
 
 def _step(values: Floats, counts: Ints) -> float:

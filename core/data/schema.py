@@ -142,6 +142,8 @@ class Variable:
         kind: "real" for a measurement that was given no `bins`. "ordered" for one that was, and
             for a column whose labels were given an order. Otherwise "categorical".
         dtype: The pandas type of the frame's column that it came from, if it came from one.
+        leeways: For a real column whose edges are values that repeat, how far above each edge a
+            number can lie and still be recorded as the edge.
 
     Example:
         >>> import samefold as sf
@@ -156,6 +158,7 @@ class Variable:
     lenient: bool = field(default=False, compare=False)
     kind: ColumnKind = field(default="categorical", compare=False)
     dtype: Any = field(default=None, compare=False, repr=False)
+    leeways: tuple[float, ...] = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if not self.states:

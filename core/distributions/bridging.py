@@ -57,6 +57,7 @@ class WithinBins(NamedTuple):
         quantiles = binned_variable(name, values, cells, rows.counts).edges if cells else ()
         fixed = np.array([landmarks[0] - rounding.resolution, landmarks[-1], *edges])
         cuts = _with_atoms(fixed, np.array(quantiles or ()), rounding)
+        cuts = _with_tails(cuts, rounding)
 
         bins = np.searchsorted(edges, np.append(cuts, np.inf))
         widths = np.concatenate([[0], np.diff(cuts), [0]])
@@ -107,6 +108,22 @@ class WithinBins(NamedTuple):
         return np.where(is_bin, np.ceil(values) if self.is_whole else values, np.nan)
 
 
+def _with_tails(cuts: Floats, rounding: Rounding) -> Floats:
+    """The cuts, with more in the outermost cells where those are long.
+
+    One even cell out to the largest value would overstate the mean of a skewed column.
+    """
+    if len(cuts) < 3:
+        return cuts
+    values, ranks = rounding.values, 4 ** np.arange(16)
+    below, above = values[values < cuts[1]], values[values > cuts[-2]][::-1]
+    for tail, cut in (below, cuts[1]), (above, cuts[-2]):
+        for value in tail[ranks[ranks < len(tail)]][::-1]:
+            if min(abs(value - cut), abs(value - tail[0])) > rounding.spread / 2:
+                cuts, cut = np.union1d(cuts, value), value
+    return cuts
+
+
 def _with_atoms(fixed: Floats, quantiles: Floats, rounding: Rounding) -> Floats:
     """All the cuts. A value that would fill a cell by itself gets one as wide as the resolution.
 
@@ -127,7 +144,9 @@ class BinForecast:
     probabilities: Floats
     within: WithinBins
 
-    def cdf(self, values: Floats) -> Floats:
+    def cdf(self, values: Floats, leeway: float | None = None) -> Floats:
+        """Cells end at recorded values, so they need no leeway. A whole number is mid-cell."""
+        values = values - (self.within.is_whole and leeway is None) / 2
         bins = self.within.bins[np.searchsorted(self.within.cuts, values)]
         rows = np.arange(len(values))
         above = self.probabilities[rows, bins] * (1 - self.within.cdf(values))
@@ -178,6 +197,10 @@ class Bridged(DensityDistribution, stored_as="bridged"):
     @classmethod
     def _restored(cls, schema: Schema, stored: Mapping[str, Any]) -> "Bridged":
         return cls(schema, stored["binned"], tuple(WithinBins(*one) for one in stored["within"]))
+
+    @property
+    def _as_recorded(self) -> Schema:
+        return self.schema
 
     def _log_density(self, cells: Cells) -> Floats:
         schema = self.binned.schema

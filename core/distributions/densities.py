@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,11 +12,12 @@ import pandas as pd
 from samefold.data.cells import NUMBER, Cells, bin_count, categorical_part
 from samefold.data.dataset import Data, Dataset
 from samefold.data.matching import encode, encode_evidence
-from samefold.data.schema import Codes, Floats, Schema
+from samefold.data.schema import Codes, Floats, Schema, is_blank
 from samefold.distributions.base import Distribution, sampling_generator
 from samefold.distributions.forecasts import Forecast, choose, quantile
 from samefold.distributions.queries import (
     Given,
+    given_items,
     given_row,
     importance_estimate,
     importance_weights,
@@ -24,7 +26,7 @@ from samefold.distributions.queries import (
     require_possible,
     state_index,
 )
-from samefold.errors import InferenceLimitError, InputError
+from samefold.errors import InferenceLimitError, InputError, listing
 from samefold.numerics import joint_states, log_sum_exp
 from samefold.settings import checked_seed
 
@@ -95,8 +97,8 @@ class DensityDistribution(Distribution):
         Returns:
             One probability per joint state of `columns`, the last column varying fastest.
         """
-        targets, _ = query_arguments(self.schema, columns, given)
-        probabilities = self._probabilities(self._given(given), targets)[0]
+        row, (targets, _) = self._given(given), query_arguments(self.schema, columns, given)
+        probabilities = self._probabilities(row, targets)[0]
         return pd.Series(probabilities, state_index(self.schema, targets), name="probability")
 
     def estimate(
@@ -111,12 +113,12 @@ class DensityDistribution(Distribution):
 
         Returns `probability` and its standard error `se` by state, with `effective_samples`.
         """
-        targets, _ = query_arguments(self.schema, columns, given)
-        row, rng = self._given(given), np.random.default_rng(checked_seed(seed))
+        row, (targets, _) = self._given(given), query_arguments(self.schema, columns, given)
+        rng = np.random.default_rng(checked_seed(seed))
 
         def draw(n: int) -> tuple[Codes, Floats]:
             cells, log_weights = self._weighted_draws(row, n, rng)
-            return cells.binned(self.schema), log_weights
+            return cells.binned(self._as_recorded), log_weights
 
         return importance_estimate(draw, self.schema, targets, samples)
 
@@ -144,8 +146,8 @@ class DensityDistribution(Distribution):
         """
         single = isinstance(columns, str) or not isinstance(columns, Sequence | pd.Index)
         names: list[Any] = [columns] if single else list(columns)  # type: ignore[arg-type]
-        targets = [query_arguments(self.schema, [name], given)[0][0] for name in names]
         row = self._given(given)
+        targets = [query_arguments(self.schema, [name], given)[0][0] for name in names]
         try:
             lines = [self._summary(row, target, level).assign(se=0.0) for target in targets]
         except InferenceLimitError:
@@ -246,6 +248,16 @@ class DensityDistribution(Distribution):
         return categorical_part(self.schema)
 
     @property
+    def _as_recorded(self) -> Schema:
+        """The schema whose edges put each drawn number in the bin that it would be recorded in."""
+        return Schema(
+            tuple(
+                replace(v, edges=tuple(np.add(v.edges or (), v.leeways))) if v.leeways else v
+                for v in self.schema
+            )
+        )
+
+    @property
     def _rows_per_batch(self) -> int:
         """How many rows are forecast at once. Fewer suit a density with very many components."""
         return _ROWS_PER_BATCH
@@ -270,12 +282,19 @@ class DensityDistribution(Distribution):
 
     def _given(self, given: Given) -> Cells:
         """Evidence as one row."""
+        numbers = {}
+        for name, value in given_items(given):
+            if (variable := self.schema[name]).kind == "real" and not is_blank(value):
+                numbers[variable.name] = pd.to_numeric(np.array([value], object), "coerce") * 1.0
+                labels = variable.states[bin_count(variable) :]
+                if not (np.isfinite(numbers[variable.name][0]) or value in labels):
+                    wanted = (
+                        f"a finite number or {listing(labels)}" if labels else "a finite number"
+                    )
+                    raise InputError(
+                        f"Column {name!r} is real, so it takes {wanted}; got {value!r}."
+                    )
         codes = given_row(self.schema, given)
-        numbers = {
-            self.schema[name].name: pd.to_numeric(np.array([value], object), "coerce") * 1.0
-            for name, value in (() if given is None else given.items())
-            if self.schema[name].kind == "real"
-        }
         return Cells.of(Dataset.unchecked(self.schema, codes, measurements=numbers))
 
     def _require_possible(self, cells: Cells, log_evidence: Floats | None = None) -> None:
@@ -331,8 +350,9 @@ class DensityDistribution(Distribution):
         cumulative[:, -1] = 1
         if len(rows):
             forecast = self._forecast(copies.take(rows), real[0])
-            for place, edge in enumerate(variable.edges or (), 1):
-                cumulative[rows, place] = forecast.cdf(np.full(len(rows), edge))
+            for place, edge in enumerate(variable.edges or ()):
+                leeway = variable.leeways[place] if variable.leeways else 0.0
+                cumulative[rows, place + 1] = forecast.cdf(np.full(len(rows), edge), leeway)
         shares = np.diff(cumulative).clip(min=0).reshape(cells.size, *sizes, -1)
         table = np.moveaxis(by_codes.reshape(cells.size, *sizes), 1 + axis, -1)
         in_bins = table[..., :1] * shares.take(NUMBER, 1 + axis)

@@ -17,8 +17,11 @@ _HERMITE_NODES = 32
 class Forecast(Protocol):
     """A distribution over the real line for each row. Every array has shape (rows,)."""
 
-    def cdf(self, values: Floats) -> Floats:
-        """Each row's probability of a number up to its value."""
+    def cdf(self, values: Floats, leeway: float | None = None) -> Floats:
+        """Each row's probability of a number up to its value.
+
+        Given a `leeway`, it is that of a number that is *recorded* as the value or less.
+        """
 
     def moments(self) -> tuple[Floats, Floats]:
         """The means and the variances."""
@@ -80,9 +83,10 @@ class NormalMixtures:
     deviations: Floats
     curve: Curve | None = None
 
-    def cdf(self, values: Floats) -> Floats:
+    def cdf(self, values: Floats, leeway: float | None = None) -> Floats:
         from scipy.special import ndtr
 
+        values = values + (leeway or 0.0)
         values = values if self.curve is None else self.curve.forward(values)
         return self._by_row(ndtr((values[self.owners] - self.means) / self.deviations))
 
@@ -121,8 +125,8 @@ class Blend:
     weights: Floats
     forecasts: Sequence[Forecast]
 
-    def cdf(self, values: Floats) -> Floats:
-        return (self.weights * [forecast.cdf(values) for forecast in self.forecasts]).sum(axis=0)
+    def cdf(self, values: Floats, leeway: float | None = None) -> Floats:
+        return (self.weights * [one.cdf(values, leeway) for one in self.forecasts]).sum(axis=0)
 
     def moments(self) -> tuple[Floats, Floats]:
         means, variances = np.swapaxes([forecast.moments() for forecast in self.forecasts], 0, 1)

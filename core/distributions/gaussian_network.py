@@ -25,7 +25,7 @@ from samefold.distributions.network import NetworkDistribution
 from samefold.distributions.normals import LOG_TWO_PI, Normals
 from samefold.distributions.queries import state_index
 from samefold.errors import InferenceLimitError, InputError, listing
-from samefold.networks.graph import Parents, edges_of
+from samefold.networks.graph import Parents, edges_of, networkx_graph
 
 MAX_CONFIGURATIONS = 2**12
 """The most configurations of one row's unobserved categorical parents that are summed exactly.
@@ -118,6 +118,10 @@ class FittedGaussianNetwork(DensityDistribution, stored_as="gaussian_network"):
         """The number of free parameters."""
         sizes = (one.slopes.size + 2 * len(one.intercepts) for one in self.regressions)
         return self.categorical.n_parameters + sum(sizes)
+
+    def to_networkx(self) -> Any:
+        """The graph as a `networkx.DiGraph`."""
+        return networkx_graph(self.nodes, self.edges)
 
     def table(self, name: Hashable) -> pd.DataFrame:
         """A column given its parents, with a row per configuration of the categorical ones.

@@ -1,6 +1,6 @@
 """Questions to a distribution: evidence as codes, and answers from a row scorer or from draws."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from math import prod
 from typing import Any
 
@@ -23,10 +23,17 @@ _CELLS_PER_BATCH = 2**23
 _FEWEST_EFFECTIVE_SAMPLES = 30
 
 
+def given_items(given: Given) -> Iterable[tuple[Any, Any]]:
+    """The names and values of the evidence."""
+    if given is not None and not isinstance(given, Mapping | pd.Series):
+        raise InputError(f"`given` maps columns to values; got {given!r}.")
+    return () if given is None else given.items()
+
+
 def given_row(schema: Schema, given: Given) -> Codes:
     """Evidence as codes, shape (columns, 1)."""
     row = [UNOBSERVED] * len(schema)
-    for name, value in () if given is None else given.items():
+    for name, value in given_items(given):
         position = schema.position(name)
         if not is_blank(value):
             row[position] = schema.variables[position].code(value)
@@ -60,8 +67,6 @@ def query_arguments(schema: Schema, columns: Any, given: Given) -> tuple[tuple[i
     targets = tuple(map(schema.position, [columns] if single else columns))
     if not targets or len(set(targets)) < len(targets):
         raise InputError("A query needs at least one column, and each only once.")
-    if given is not None and not isinstance(given, Mapping | pd.Series):
-        raise InputError(f"`given` maps columns to values; got {given!r}.")
     row = given_row(schema, given)
     for target in targets:
         if row[target, 0] >= 0:

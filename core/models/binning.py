@@ -9,7 +9,7 @@ from samefold.data.dataset import Dataset
 from samefold.data.encoding import binned_variable
 from samefold.data.schema import Schema, Variable
 from samefold.distributions.bridging import Bridged
-from samefold.errors import InputError
+from samefold.errors import InputError, UnsupportedError
 from samefold.models.learner import Delegating, ValidatedLearner, fit_with, with_target
 from samefold.protocol import Identity, Model, Prepares, traits_of
 
@@ -75,11 +75,13 @@ def rebinned_schema(data: Dataset, bins: int) -> Schema:
 
     def recut(variable: Variable) -> Variable:
         codes = data.columns[data.schema.position(variable.name)]
-        if variable.kind != "real" or not ((codes >= 0) & (codes < bin_count(variable))).any():
+        if variable.kind != "real":
             return variable
+        if not ((codes >= 0) & (codes < bin_count(variable))).any():
+            raise UnsupportedError(f"Column {variable.name!r} has no number in the training rows.")
         cut = binned_variable(variable.name, data.measurements[variable.name], bins, data.counts)
         labels = variable.states[bin_count(variable) :]
-        return replace(variable, states=cut.states + labels, edges=cut.edges)
+        return replace(variable, states=cut.states + labels, edges=cut.edges, leeways=())
 
     return Schema(tuple(map(recut, data.schema)))
 

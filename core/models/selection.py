@@ -8,6 +8,8 @@ from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
+from samefold.data.dataset import Dataset
+from samefold.data.repeats import copy_groups
 from samefold.data.rows import Observations
 from samefold.data.schema import Schema
 from samefold.data.sequences import Sequences
@@ -47,7 +49,7 @@ _MOST_INNER_FOLDS = 50
 
 
 def inner_splits(data: Rows, seed: int) -> list[tuple[Rows, Rows]]:
-    """Training and validation rows cut from training rows, by their groups and time order.
+    """Training and validation rows cut from training rows, by their groups, copies and time order.
 
     Each holds out a fifth, or of a large table as little as a fiftieth. There are as many as hold
     out 500 observations or groups in all. In time order, they hold out the latest rows.
@@ -56,6 +58,8 @@ def inner_splits(data: Rows, seed: int) -> list[tuple[Rows, Rows]]:
         folds = time_folds(times, min(INNER_FOLDS, moments) - 1, data.counts)[:-3:-1]
         folds = folds[: -(-_ENOUGH_VALIDATION_ROWS * INNER_FOLDS // data.n_observations)]
         return [(data.take(fold.train), data.take(fold.test)) for fold in folds]
+    if isinstance(data, Dataset) and data.schema.real_names and data.groups is None:
+        data = data.with_attributes(groups=copy_groups(data))
     units = data.n_observations if data.groups is None else len(np.unique(data.groups))
     if units < 2:
         # One group cannot be split by group, so its rows are.

@@ -1,10 +1,10 @@
 """Directed graphs over columns, and the cost of exact inference in one."""
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from math import prod
-from typing import Protocol
+from typing import Any, Protocol
 
 from samefold.data.schema import Floats, Schema
 from samefold.errors import InferenceLimitError
@@ -59,6 +59,16 @@ def parents_from_edges(columns: int, edges: Sequence[tuple[int, int]]) -> Parent
 def edges_of(parents: Sequence[Sequence[int]]) -> list[tuple[int, int]]:
     """A graph's (parent, child) positions."""
     return [(int(parent), child) for child, given in enumerate(parents) for parent in given]
+
+
+def networkx_graph(nodes: Sequence[Hashable], edges: Sequence[tuple[Hashable, Hashable]]) -> Any:
+    """A `networkx.DiGraph` that keeps the nodes that no edge touches."""
+    import networkx
+
+    graph = networkx.DiGraph()
+    graph.add_nodes_from(nodes)
+    graph.add_edges_from(edges)
+    return graph
 
 
 def chain_parents(columns: int, order: int) -> Parents:

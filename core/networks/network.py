@@ -14,7 +14,7 @@ import pandas as pd
 
 from samefold.data.schema import Floats, Schema
 from samefold.errors import InputError, listing, require_cells
-from samefold.networks.graph import Parents, edges_of, table_cells, table_shapes
+from samefold.networks.graph import Parents, edges_of, networkx_graph, table_cells, table_shapes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,12 +90,7 @@ class Network:
 
     def to_networkx(self) -> Any:
         """The graph as a `networkx.DiGraph`."""
-        import networkx
-
-        graph = networkx.DiGraph()
-        graph.add_nodes_from(self.nodes)
-        graph.add_edges_from(self.edges)
-        return graph
+        return networkx_graph(self.nodes, self.edges)
 
     def table(self, name: Hashable) -> pd.DataFrame:
         """P(name | parents), with a row per parent configuration and a column per state."""

@@ -52,7 +52,7 @@ _CLUSTERS = (
 """The weights, noise and links of each table. Loose clusters can be cut to suit any weights, so
 some tables have tight ones; others overlap, which is where responsibilities matter."""
 
-MARGINS_ONLY = "Its margins are right. For the full check, give its fit `weights` and `components`."
+MARGINS_ONLY = "Its margins are right. The full check needs a fit with `weights` and `components`."
 
 
 class Parts(NamedTuple):

@@ -182,6 +182,7 @@ def fit_command(
       samefold fit votes.csv -m native.tree_mixture -o votes.model
       samefold fit votes.csv -m native.hill_climb -o votes.bif
     """
+    from samefold.models.graphs import over_shared_nodes
     from samefold.models.learner import fit_with, with_target
     from samefold.models.registry import format_settings, label_of
     from samefold.networks.writing import WRITERS, network_suffix
@@ -211,7 +212,9 @@ def fit_command(
         if not (isinstance(classifier, HasTarget) and classifier.target == target):
             raise InputError(f"--target is for a classifier that names none, which {spec} is not.")
     fitted = fit_with(learner, data, None, seed)
-    if is_network_file:
+    if isinstance(fitted, sf.FittedGaussianNetwork) and network_suffix(out) == ".dot":
+        over_shared_nodes(fitted)[0].save(out)
+    elif is_network_file:
         if optional_network(fitted) is None:
             reason = "is no network"
             if isinstance(fitted, sf.DensityDistribution):

@@ -15,7 +15,7 @@ import pandas as pd
 
 from samefold import native
 from samefold.data.dataset import Dataset
-from samefold.data.distinct import distinct_rows
+from samefold.data.repeats import identical_rows
 from samefold.data.schema import Floats, Ints
 from samefold.data.sequences import Sequences
 from samefold.distributions.bridging import WithinBins
@@ -210,11 +210,7 @@ def _patterns(data: Dataset | Sequences) -> Ints:
     """A code per row that identical rows share."""
     if isinstance(data, Sequences):
         return pd.factorize(_sequence_hashes(data)[0])[0]
-    pattern = distinct_rows(data.columns).which
-    for values in _numbers(data).values():
-        if pattern.max() + 1 < len(data):
-            pattern = pd.factorize(pattern * (len(data) + 1) + pd.factorize(values)[0] + 1)[0]
-    return pattern
+    return identical_rows(data)
 
 
 def _sequence_hashes(data: Sequences) -> tuple[np.ndarray, np.ndarray]:

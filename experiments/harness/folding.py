@@ -1,6 +1,7 @@
 """A run's folds, from what the user asked for. They keep groups, copies and time order."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Protocol
@@ -13,7 +14,7 @@ from samefold.data.dataset import Dataset
 from samefold.data.schema import Ints
 from samefold.data.sequences import Sequences
 from samefold.data.splits import Fold
-from samefold.errors import InputError
+from samefold.errors import InputError, LimitError
 from samefold.experiments.harness.copies import Copies, unexplained_copies
 from samefold.experiments.harness.labels import PerRow, label_codes
 
@@ -150,8 +151,18 @@ def _as_given(
 
 
 def _copies(data: Rows) -> Copies | None:
-    """Counts say that identical rows are observations in their own right."""
-    return unexplained_copies(data, data.groups) if data.counts is None else None
+    """Counts say that identical rows are observations in their own right.
+
+    But a density could win by spikes on counted numbers that chance would never repeat.
+    """
+    if data.counts is None:
+        return unexplained_copies(data, data.groups)
+    if isinstance(data, Dataset) and data.schema.real_names:
+        with suppress(LimitError):
+            if copies := _copies(data.expanded()):
+                first = data.counts.cumsum() - data.counts
+                return Copies(pd.factorize(copies.groups[first])[0], copies.rows)
+    return None
 
 
 def _joined(groups: Ints | None, copies: Ints) -> Ints:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from samefold.catalog import LIBRARY_TWINS, MODELS
+from samefold.data.schema import Floats
 from samefold.errors import listing
 from samefold.experiments.harness.job import Design
 from samefold.experiments.harness.mass import excess_nats, is_estimated, is_unconfirmed
@@ -33,6 +34,7 @@ _TRAILING = ["parameters", "fit_seconds", "prepare_seconds", "chosen", "status",
 # Rules of thumb that affect only the wording of the verdict, and which caveats it adds.
 _FEW_FITS, _MOST_NAMED = 4, 4
 _WIDE_TIE_ERRORS = 4
+_OUTLYING_NATS, _OUTLYING_NATS_PER_ROW = 100.0, 1.0
 
 # Rules of thumb for when twins agree: room for float32, and for the noise of two samplers.
 _SAME_NATS = 1e-4
@@ -298,11 +300,25 @@ def _note(design: Design, records: list[FitRecord], scores: Scores) -> str:
     notes += filter(None, [records[0].mass_doubt])
     if impossible := int(np.isneginf(scores.by_row).sum()):
         notes.append(f"{impossible:,} held-out {design.unit}s have probability 0.")
+    elif design.schema.real_names:
+        notes += _on_an_outlier(design, scores.by_row)
     if warned := [record.warnings for record in records if record.warnings]:
         notes += warned[int(np.argmax(list(map(len, warned))))]
         if len(records) > 1:
             notes.append(f"({len(warned)} of {len(records)} fits warned.)")
     return " ".join(notes)
+
+
+def _on_an_outlier(design: Design, by_row: Floats) -> list[str]:
+    """A density has no lower bound, so one row can outweigh all the others."""
+    worst, usual = int(by_row.argmin()), float(np.median(by_row))
+    if usual - by_row[worst] < max(_OUTLYING_NATS, _OUTLYING_NATS_PER_ROW * len(by_row)):
+        return []
+    row = np.arange(len(design.folds[0].assignment))[design.held_out.rows][worst]
+    label = design.index[row if design.source is None else design.source[row]]
+    return [
+        f"Row {label} scores {by_row[worst]:.3g}, where {usual:.3g} is usual; check its numbers."
+    ]
 
 
 def verdict(

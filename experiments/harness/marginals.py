@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from samefold.data.cells import NUMBER, Cells, bin_count
 from samefold.data.dataset import Dataset
 from samefold.data.matching import encode
 from samefold.data.rounding import Rounding
 from samefold.data.schema import UNOBSERVED, Floats
-from samefold.distributions.bridging import WithinBins
+from samefold.distributions.bridging import BinForecast, WithinBins
 from samefold.distributions.densities import DensityDistribution
+from samefold.distributions.forecasts import Forecast
 from samefold.distributions.tables import as_distribution
 from samefold.errors import UnsupportedError
-from samefold.experiments.harness.densities import Density, with_numbers
+from samefold.experiments.harness.densities import Density
 from samefold.experiments.harness.integration import (
     Axis,
     Proposal,
@@ -89,10 +91,17 @@ def _bridged(shares: Callable[[Hashable], Floats], train: Dataset) -> Curve:
     """The curve of a model of bins, from its probability of each of a column's states."""
 
     def curve(name: Hashable, points: Floats, edges: Floats) -> Floats:
-        bins = np.searchsorted(train.schema[name].edges or (), points)
-        return shares(name)[bins] * np.exp(WithinBins.of(train, name).log_density(points))
+        of_bins = shares(name)[: bin_count(train.schema[name])]
+        by_point = np.tile(of_bins, (len(points) + 1, 1))
+        return _mean_heights(BinForecast(by_point, WithinBins.of(train, name)), points)
 
     return curve
+
+
+def _mean_heights(forecast: Forecast, points: Floats) -> Floats:
+    """The mean density around each point, so that a peak between two points is not lost."""
+    step = points[1] - points[0]
+    return np.diff(forecast.cdf(np.append(points, points[-1] + step) - step / 2)) / step
 
 
 def _table_model(fitted: Any, train: Dataset) -> Any:
@@ -124,8 +133,12 @@ def _exact(density: Density) -> Curve:
         raise UnsupportedError("It cannot sum columns out.")
 
     def curve(name: Hashable, points: Floats, edges: Floats) -> Floats:
-        blank = Dataset(schema, np.full((len(schema), len(points)), UNOBSERVED))
-        return np.exp(fitted.log_evidence(with_numbers(blank, {name: points})))
+        blank = Cells.of(Dataset(schema, np.full((len(schema), len(points) + 1), UNOBSERVED)))
+        cells = blank.with_code(schema.position(name), NUMBER)
+        forecast = fitted._forecast(cells, schema.position(name))
+        return np.exp(fitted._log_density(cells.take(np.arange(1)))) * _mean_heights(
+            forecast, points
+        )
 
     return curve
 

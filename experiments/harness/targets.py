@@ -158,8 +158,10 @@ class TargetScorer:
                 raise UnsupportedError("In some held-out rows it rules out every number.")
             forecast = BinForecast(shares / totals, WithinBins.of(self._train, target))
             # Each whole number is a cell that ends at it.
-            below = forecast.cdf(truth - forecast.within.is_whole)
-            return forecast.moments()[0], (forecast.cdf(truth) >= tail) & (below <= 1 - tail)
+            below = forecast.cdf(truth - forecast.within.is_whole, leeway=0)
+            return forecast.moments()[0], (forecast.cdf(truth, leeway=0) >= tail) & (
+                below <= 1 - tail
+            )
         if self._is_exact:
             with suppress(InferenceLimitError):
                 table = self._fitted.forecast(rows, target, level=COVERAGE)

@@ -73,7 +73,7 @@ class GaussianMixture(EmMixture[FittedGaussianMixture, Gaussians]):
         shrinkage: Pseudo-rows that pull each covariance toward the shared one. None is 0, unless
             `k` is chosen: then this is too.
         start: k_means, or seeds to group the rows around random ones that lie apart. That is
-            quicker, and makes the starts differ more.
+            quicker, and makes the starts differ more. None takes each for about half of the starts.
         alpha: Pseudo-count per table cell of a categorical column; 0 gives maximum likelihood.
 
     Example:
@@ -99,7 +99,7 @@ class GaussianMixture(EmMixture[FittedGaussianMixture, Gaussians]):
 
     covariance: Covariance | None = None
     shrinkage: NonNegativeFloat | None = None
-    start: Literal["k_means", "seeds"] = "k_means"
+    start: Literal["k_means", "seeds"] | None = None
     alpha: Alpha = 1.0
 
     def prepare(self, schema: Schema) -> None:
@@ -138,7 +138,7 @@ class GaussianMixture(EmMixture[FittedGaussianMixture, Gaussians]):
     def _step_work(self, rows: Rows, k: int) -> float:
         columns, partial = rows.train.partial.shape
         per_row = 30 + 2 * rows.train.width + columns**2 / 8 * (self.covariance != "diagonal")
-        return float(1e6 + k * (len(rows.train.counts) * per_row + partial * (100 + columns**2)))
+        return float(3e5 + k * (len(rows.train.counts) * per_row + partial * (100 + columns**2)))
 
     def _family(self, rows: Rows) -> "GaussianFamily":
         return GaussianFamily(
@@ -152,7 +152,8 @@ class GaussianMixture(EmMixture[FittedGaussianMixture, Gaussians]):
         if train.classes is not None and rng.random() * len(categorical) < in_classes:
             return Classes(categorical, train.classes, 1.0).random_soft_counts(k, rng)
         soft_counts = np.zeros((len(train.counts), k))
-        clusters = _clusters(train, k, rng, is_refined=self.start == "k_means")
+        start = self.start or ("k_means" if self.restarts == 1 or rng.random() < 0.5 else "seeds")
+        clusters = _clusters(train, k, rng, is_refined=start == "k_means")
         soft_counts[np.arange(len(clusters)), clusters] = train.counts
         return soft_counts
 

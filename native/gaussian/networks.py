@@ -6,7 +6,6 @@ among the categorical columns, and the parents of the real ones, are therefore s
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from math import prod
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -170,13 +169,12 @@ class GaussianNetwork(NativeLearner[FittedGaussianNetwork]):
         schema, layout = data.schema, _Layout.of(data.schema)
         remarks: tuple[str, ...] = ()
         observed = cells = Cells.of(data)
+        floors = least_deviations(cells.numbers, data.counts, schema.real_names)
         if _has_blanks(cells, layout):
             data = data.expanded()
             observed, cells = Cells.of(data), imputed(data)
             remarks = ("It was trained on a seeded imputation of the blank cells.",)
-        problem = self._problem(
-            data, cells, layout, least_deviations(observed.numbers, data.counts)
-        )
+        problem = self._problem(data, cells, layout, floors)
         sets = _required_sets(problem)
         if self.search and layout.real:
             sets = self._searcher().search(problem, sets, seed)
@@ -203,7 +201,11 @@ class GaussianNetwork(NativeLearner[FittedGaussianNetwork]):
             schema, self.required, self.forbidden, self.tiers, self.max_parents, of_regressions=True
         )
         lines = np.searchsorted(data.schema.real_positions, layout.real)
-        floors = least_deviations(cells.numbers, data.counts) if floors is None else floors
+        floors = (
+            least_deviations(cells.numbers, data.counts, data.schema.real_names)
+            if floors is None
+            else floors
+        )
         states = data.schema.cardinalities[layout.categorical]
         numbers, codes = [cells.numbers[line] for line in lines], cells.codes[layout.categorical]
         moments = moments_of(numbers, codes, states, data.frequencies, floors[lines])
@@ -284,7 +286,10 @@ class GaussianNaiveBayes(NativeLearner["GaussianClassifier"]):
                 f"The class {schema.names[target]!r} is a real column. Name a categorical one as "
                 "`target`, or give this one `bins`."
             )
-        by_position, floors = {}, least_deviations(cells.numbers, data.counts)
+        by_position, floors = (
+            {},
+            least_deviations(cells.numbers, data.counts, data.schema.real_names),
+        )
         for line, position in enumerate(schema.real_positions):
             rows = np.flatnonzero(~np.isnan(cells.numbers[line]) & (cells.codes[target] >= 0))
             if not len(rows):
@@ -359,8 +364,7 @@ def _regression(
     reals, given = len(layout.real), parents.tolist()
     real = [parent for parent in given if parent < reals]
     switches = [parent - reals for parent in given[len(real) :]]
-    fits = np.empty((prod(table.states[switch] for switch in switches), len(real) + 2))
-    fit_regressions(table, space, child, parents, fits)
+    fits = fit_regressions(table, space, child, parents)
     slopes, variances = fits[:, 1:-1], fits[:, -1]
     lost = _LEAST_SHARE_OF_DEVIATION**2 * table.sums[0, 1 + child, 1 + child] / table.size
     regression = Regression(

@@ -50,7 +50,7 @@ class MixedRows:
     def of(cls, data: Dataset) -> "MixedRows":
         """Collapse a table's repeated rows."""
         cells, categorical = Cells.of(data), categorical_part(data.schema)
-        floors = least_deviations(cells.numbers, data.counts)
+        floors = least_deviations(cells.numbers, data.counts, data.schema.real_names)
         first, which = _distinct(cells)
         counts = np.bincount(which, data.frequencies).astype(np.float64)
         cells, classes = (

@@ -12,12 +12,12 @@ For BGe, the moments of the constant gain 1 and those of each column t = 1/2, an
 the constant and the parents. That is the score of Kuipers, Moffa and Heckerman (2014), with the
 column means as prior mean, a weight of 1 on it, and d + 2 degrees of freedom.
 
-A configuration with too few rows for a regression of its own uses the one pooled over all rows.
-BIC and AIC count its rows at that regression's mean log-likelihood.
+BIC and AIC count the rows of a configuration with too few for a regression of its own at the mean
+log-likelihood of the regression that is pooled over all rows.
 """
 
 from collections.abc import Sequence
-from math import lgamma, log, pi
+from math import lgamma, log, pi, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -230,15 +230,52 @@ def score_regressions(
             out[parent] = -np.inf
 
 
+def fit_regressions(table: Moments, space: Space, child: int, parents: Ints) -> Floats:
+    """Each configuration's intercept, slopes and residual variance, in centred units.
+
+    One with too few rows keeps its own intercept, as in an analysis of covariance: its slopes and
+    variance are those that all configurations share. One with no rows is the pooled regression.
+    """
+    real = parents[: parents.searchsorted(len(table.centres))]
+    switches = parents[len(real) :] - len(table.centres)
+    fits = np.empty((prod(table.states[switches].tolist()), len(real) + 2))
+    if not _least_squares_fits(table, space, child, parents, fits):
+        return fits
+    owners = np.ravel_multi_index(tuple(table.codes[switches]), table.states[switches])
+    weights, values = table.frequencies, table.values[:, 1 + np.append(real, child)]
+    sizes = np.bincount(owners, weights, len(fits))
+    sums = np.column_stack([np.bincount(owners, weights * line, len(fits)) for line in values.T])
+    means = sums / np.maximum(sizes, 1e-300)[:, None]
+    small = np.flatnonzero((sizes > 0) & (sizes < _ROWS_PER_PARAMETER * (len(real) + 2)))
+    freedom = table.size - np.count_nonzero(sizes) - len(real)
+    if freedom >= _ROWS_PER_PARAMETER:
+        within = (values - means[owners]) * np.sqrt(weights)[:, None]
+        scales = np.maximum(np.linalg.norm(within[:, :-1], axis=0), 1e-300)
+        slopes = (
+            np.linalg.lstsq(within[:, :-1] / scales, within[:, -1], _LEAST_SHARE**0.5)[0] / scales
+        )
+        fits[small, 1:-1] = slopes
+        fits[small, -1] = np.square(within[:, -1] - within[:, :-1] @ slopes).sum() / freedom
+    fits[small, 0] = means[small, -1] - (fits[small, 1:-1] * means[small, :-1]).sum(axis=1)
+    # An intercept from n rows adds its own variance, 1 / n of theirs.
+    fits[small, -1] *= 1 + 1 / np.maximum(sizes[small], 1)
+    return fits
+
+
 @kernel
-def fit_regressions(table: Moments, space: Space, child: int, parents: Ints, out: Floats) -> None:
+def _least_squares_fits(
+    table: Moments, space: Space, child: int, parents: Ints, out: Floats
+) -> int:
     """Least squares for a child with sorted parents, in centred units.
 
     Each line of `out`, of shape (configurations, real parents + 2), gets the intercept, the slopes
-    and the mean squared residual.
+    and the mean squared residual. A configuration with too few rows gets the pooled ones.
+
+    Returns:
+        How many configurations have some rows, but too few.
     """
     slopes, switches = _lay_out(space, len(table.centres), child, parents)
-    # The pooled regression comes first, and stands wherever a configuration has too few rows.
+    small = 0
     for is_pooled in (True, False):
         count, configurations = (0, 1) if is_pooled else (switches, len(out))
         _sort_rows(table, space, int64(count), configurations)
@@ -246,12 +283,14 @@ def fit_regressions(table: Moments, space: Space, child: int, parents: Ints, out
             size = _gather(table, space, int64(count), configuration, slopes + 2, int64(0))
             if is_pooled or (switches and _has_enough(size, slopes)):
                 _sweep(table, space, slopes + 2, slopes + 2)
-                for line in (
-                    range(len(out)) if is_pooled else range(configuration, configuration + 1)
-                ):
+                lines = range(len(out)) if is_pooled else range(configuration, configuration + 1)
+                for line in lines:
                     for member in range(slopes + 2):
                         out[line, member] = space.block[member, slopes + 1]
                     out[line, slopes + 1] /= size
+            elif switches and size > 0:
+                small += 1
+    return small
 
 
 @inline

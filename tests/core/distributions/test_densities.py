@@ -146,7 +146,7 @@ def test_bad_questions_get_clear_errors():
     model = fitted("mixture")
     with pytest.raises(sf.InputError, match="'g' is categorical"):
         model.describe("g")
-    with pytest.raises(sf.InputError, match="needs numbers"):
+    with pytest.raises(sf.InputError, match="takes a finite number; got"):
         model.query("g", {"x": model.schema["x"].states[1]})
     with pytest.raises(sf.InputError, match="between 0 and 1"):
         model.describe("x", level=95)

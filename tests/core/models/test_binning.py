@@ -38,3 +38,14 @@ def test_bins_are_for_models_of_bins(frame):
     assert np.array_equal(
         with_bins.fit(labels).log_prob(labels), plain.fit(labels).log_prob(labels)
     )
+
+
+def test_bins_keep_the_mean_of_a_skewed_column_and_the_median_of_whole_numbers():
+    rng, model = np.random.default_rng(0), sf.model("native.independent", bins=5)
+    skewed = pd.DataFrame({"x": rng.lognormal(0, 2, 5000)})
+    assert model.fit(skewed).describe("x")["mean"].item() == pytest.approx(
+        skewed["x"].mean(), rel=0.15
+    )
+    whole = sf.Dataset.from_frame(pd.DataFrame({"x": rng.integers(1, 6, 3000)}), bins={"x": "real"})
+    answer = model.fit(whole).describe("x")[["lower", "median", "upper"]]
+    assert answer.loc["x"].tolist() == pytest.approx([0.75, 3, 5.25], abs=0.1)

@@ -286,3 +286,27 @@ def test_a_stack_answers_only_for_its_strangers_spikes():
     result = split(frame, stacks)
     assert has_spikes(result) == {"smooth": False, "spiky": True}
     assert result.ranked.index.tolist() == ["smooth", "spiky"]
+
+
+def test_a_row_that_outweighs_the_rest_is_named():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 2))).add_prefix("x")
+    assert sf.compare(frame, "native.gaussian_network").table["note"].item() == ""
+    frame.loc[17, "x0"] = 999_999
+    assert "Row 17 scores" in sf.compare(frame, "native.gaussian_network").table["note"].item()
+
+
+def test_a_column_with_no_training_number_is_declined():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(100, size=(200, 2))).add_prefix("x")
+    frame.loc[100:, "x0"] = np.nan
+    models = ["native.gaussian_network", "native.gaussian_mixture:k=1", "native.chow_liu:bins=3"]
+    table = sf.compare(frame, models, folds=frame.index // 100).table
+    assert set(table["note"]) == {"Column 'x0' has no number in the training rows."}
+
+
+def test_a_drawn_curve_keeps_the_mass_of_a_heap():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.random(600) * (rng.random(600) < 0.3)})
+    result = sf.compare(frame, ["native.independent", "native.gaussian_mixture:k=3"], folds=2)
+    for label in result.table.index:
+        (curve,) = result.fits(label)[0].marginals
+        assert np.mean(curve.curve) * (curve.high - curve.low) == pytest.approx(1, abs=0.04)

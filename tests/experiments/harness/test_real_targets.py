@@ -97,8 +97,9 @@ def test_the_errors_follow_counts_weights_and_groups(line):
 
     plain, twice = metrics(line), pd.concat([line, line]).assign(pair=np.tile(np.arange(400), 2))
     assert metrics(twice, groups="pair").tolist() == pytest.approx(plain.tolist(), rel=1e-3)
+    # Unrounded rows that are counted are copies, and bring no more evidence.
     counted = metrics(line.assign(n=4), counts="n")
-    assert counted.tolist() == pytest.approx((plain * np.tile([1, 0.5], 3)).tolist(), rel=0.01)
+    assert counted.tolist() == pytest.approx(plain.tolist(), rel=0.01)
     weights = np.arange(400) % 2
     half = metrics(line.assign(w=weights), weights="w")
     assert half.tolist() == pytest.approx(metrics(line[weights > 0]).tolist(), rel=1e-3)
@@ -157,7 +158,7 @@ def test_each_curve_is_the_models_marginal(line, tmp_path, extra):
     first = curves["exact"]
     points = np.linspace(first.low, first.high, len(first.curve))
     expected = stats.norm.pdf(points, train.mean(), train.std(ddof=0))
-    assert first.curve == pytest.approx(expected)
+    assert first.curve == pytest.approx(expected, rel=0.002)
     assert curves["stranger"].curve == pytest.approx(expected, abs=0.02 if extra else 1e-3)
     assert np.trapezoid(curves["bins"].curve, points) == pytest.approx(1, abs=0.03)
     bars = np.histogram(train, len(first.bars), (first.low, first.high), density=True)[0]

@@ -67,3 +67,9 @@ def test_fitted_densities_and_bins_are_stacked_on_held_out_rows():
     train, valid = data.take(np.arange(600)), data.take(np.arange(600, 900))
     fits = [sf.native.ChowLiu().fit(train), sf.native.GaussianNetwork().fit(train)]
     assert sf.stack(fits, valid).weights[1] > 0.7
+
+
+def test_auto_sums_out_blanks_beside_real_columns():
+    frame = skewed(300, 0)
+    data = sf.Dataset.from_frame(frame.mask(frame < 0.3), missing="marginalize")
+    assert np.isfinite(sf.native.Auto(effort=0.1).fit(data).log_prob(data)).all()

@@ -193,7 +193,7 @@ def test_counts_equal_repeated_rows_and_threads_change_nothing():
 @pytest.mark.parametrize("name", ["gaussian_mixture:k=2", "gaussian_mixture", "gaussian_network"])
 def test_awkward_columns_get_a_fit_or_a_message(name):
     frame, model = clusters(200)[0], sf.model(f"native.{name}")
-    with pytest.raises(sf.UnsupportedError, match="'x0' is infinite in 1 of"):
+    with pytest.raises(sf.UnsupportedError, match="'x0' is infinite in some"):
         model.fit(frame.assign(x0=frame["x0"].mask(frame.index == 3, np.inf)))
     for scale in 1e200, 1e-200:
         with pytest.raises(sf.UnsupportedError, match="Rescale"):
@@ -206,3 +206,23 @@ def test_awkward_columns_get_a_fit_or_a_message(name):
     wide = clusters(30, columns=40)[0]
     assert np.isfinite(model.fit(wide).log_prob(wide + 0.1)).all()
     assert "bins={'x0': 'real'}" in model.fit(frame[:12]).warnings[-1]
+
+
+def test_copies_of_rows_do_not_raise_the_chosen_k():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3))).round(2)
+    for rows in pd.concat([frame] * 3), sf.Dataset.from_frame(frame, counts=np.full(200, 3)):
+        assert len(Mixture().fit(rows).weights) <= 2
+    result = sf.compare(frame.assign(n=3), Mixture(k=30, restarts=1), counts="n", folds=2)
+    assert result.table["log_likelihood"].iloc[0] < stats.norm.entropy() * -3
+
+
+def test_a_bin_holds_what_would_be_recorded_in_it(tmp_path):
+    rng = np.random.default_rng(0)
+    heaped, whole = rng.lognormal(size=3000) * (rng.random(3000) < 0.4), rng.poisson(150, 3000)
+    for values in heaped, whole:
+        data = sf.Dataset.from_frame(pd.DataFrame({"x": values}))
+        sf.save_model(Mixture(k=4, restarts=2).fit(data), tmp_path / "m")
+        fitted, shares = sf.load_model(tmp_path / "m"), np.bincount(data.columns[0]) / 3000
+        assert fitted.query("x").cumsum().to_numpy() == pytest.approx(shares.cumsum(), abs=0.015)
+        estimate = fitted.estimate("x", samples=20_000)["probability"]
+        assert estimate.to_numpy() == pytest.approx(fitted.query("x").to_numpy(), abs=0.012)

@@ -230,3 +230,16 @@ def test_naive_bayes_fits_each_column_to_the_rows_that_have_it():
     assert fitted.query("g", {"a": "?"})[1] > 0.98
     with pytest.raises(sf.UnsupportedError, match="'b' is a real column"):
         sf.native.GaussianNaiveBayes().fit(frame)
+
+
+def test_a_rare_state_keeps_its_own_level_and_shares_the_slope():
+    x, noise = np.random.default_rng(0).normal(size=(2, 303))
+    kind = np.repeat(["common", "rare"], [300, 3])
+    frame = pd.DataFrame({"kind": kind, "x": x, "y": 2 * x + noise + 50 * (kind == "rare")})
+    fitted = Network(search="none", required=[("kind", "y"), ("x", "y")]).fit(frame)
+    design = np.column_stack([kind == "common", kind == "rare", x])
+    (_, level, slope), (squares,), *_ = np.linalg.lstsq(design, frame["y"])
+    assert fitted.table("y").loc["rare"].tolist() == pytest.approx(
+        [level, slope, np.sqrt(squares / 300 * 4 / 3)]
+    )
+    assert set(fitted.to_networkx().edges) == {("kind", "y"), ("x", "y")}
