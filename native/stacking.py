@@ -148,7 +148,7 @@ class Stacker(ValidatedLearner[Stacked]):
         """
 
     def _fit(self, data: Dataset, seed: int) -> Stacked:
-        (train, valid), *others = inner_splits(data, seed)
+        (train, valid), *others = inner_splits(data, seed, of_densities=self.takes_real_columns)
         members, warnings = self._members(train, valid, seed, is_final=False)
         # A generator, so that the fits of all the further splits are not held in memory at once.
         further = (

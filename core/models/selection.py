@@ -48,17 +48,23 @@ _ENOUGH_VALIDATION_ROWS, _MOST_VALIDATION_ROWS = 500, 5000
 _MOST_INNER_FOLDS = 50
 
 
-def inner_splits(data: Rows, seed: int) -> list[tuple[Rows, Rows]]:
-    """Training and validation rows cut from training rows, by their groups, copies and time order.
+def inner_splits(data: Rows, seed: int, *, of_densities: bool = False) -> list[tuple[Rows, Rows]]:
+    """Training and validation rows cut from training rows, by their groups and time order.
 
     Each holds out a fifth, or of a large table as little as a fiftieth. There are as many as hold
-    out 500 observations or groups in all. In time order, they hold out the latest rows.
+    out 500 observations or groups in all. In time order, they hold out the latest rows. With
+    `of_densities`, copies of rows stay together too.
     """
     if (times := data.attributes.times) is not None and (moments := len(np.unique(times))) > 1:
         folds = time_folds(times, min(INNER_FOLDS, moments) - 1, data.counts)[:-3:-1]
         folds = folds[: -(-_ENOUGH_VALIDATION_ROWS * INNER_FOLDS // data.n_observations)]
         return [(data.take(fold.train), data.take(fold.test)) for fold in folds]
-    if isinstance(data, Dataset) and data.schema.real_names and data.groups is None:
+    if (
+        of_densities
+        and isinstance(data, Dataset)
+        and data.schema.real_names
+        and data.groups is None
+    ):
         data = data.with_attributes(groups=copy_groups(data))
     units = data.n_observations if data.groups is None else len(np.unique(data.groups))
     if units < 2:
@@ -173,7 +179,8 @@ class Selector(ValidatedLearner[TableFit, SequenceFit], Generic[Packed, TableFit
     def _fit(self, data: Any, seed: int) -> Any:
         if (strategy := self._strategy(data)) is None:
             return self._fit_packed(self._pack(data, None), seed)
-        splits = [(self._pack(train, valid), valid) for train, valid in inner_splits(data, seed)]
+        parts = inner_splits(data, seed, of_densities=self.takes_real_columns)
+        splits = [(self._pack(train, valid), valid) for train, valid in parts]
         selection, fits = self._choose(strategy, splits, seed, is_final=False)
         stopping = self._with(selection.chosen)._stopping(data, fits)
         fitted = self._with(selection.chosen | stopping).refit(fits[0], data, seed)
