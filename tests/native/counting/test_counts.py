@@ -14,7 +14,11 @@ from samefold.native.counting.pairs import add_pair_counts, empty_pair_counts, p
 from samefold.native.search.learners import family_scorer
 from samefold.parallel import thread_limit
 
-EXACT_QUANTITIES = [quantity for quantity in all_quantities() if quantity.name != "posterior means"]
+EXACT_QUANTITIES = [
+    quantity
+    for quantity in all_quantities()
+    if quantity.name != "posterior means" and not quantity.takes_real_columns
+]
 
 
 @pytest.mark.parametrize("quantity", EXACT_QUANTITIES, ids=lambda quantity: quantity.name)
