@@ -87,6 +87,7 @@ def choose(
     strategy: Strategy,
     splits: Sequence[tuple[Packed, Observations]],
     seed: int,
+    handicap: Callable[[Mapping[str, Any]], float],
 ) -> tuple[Selection, list[FittedT]]:
     """The best proposal by validation log-likelihood, and its fit on each split.
 
@@ -95,9 +96,14 @@ def choose(
         strategy: Makes the proposals. A repeated one is not fitted again.
         splits: Pairs of training rows, in the form that `fit` takes, and validation rows.
         seed: Seeds the strategy.
+        handicap: The nats, over all validation rows together, that a proposal must make up.
     """
+    size = sum(valid.effective_size for _, valid in splits)
     trials: dict[str, Trial] = {}
     best: list[tuple[Trial, list[FittedT]]] = []
+
+    def merit(trial: Trial) -> float:
+        return trial.score - handicap(trial.settings) / size
 
     def evaluate(settings: dict[str, Any]) -> float:
         key = repr(sorted(settings.items()))
@@ -109,9 +115,9 @@ def choose(
             ]
             score = float(np.average(means, weights=[valid.effective_size for _, valid in splits]))
             trials[key] = Trial(dict(settings), -np.inf if np.isnan(score) else score)
-            if not best or trials[key].score > best[0][0].score:
+            if not best or merit(trials[key]) > merit(best[0][0]):
                 best[:] = [(trials[key], fits)]
-        return trials[key].score
+        return merit(trials[key])
 
     strategy.explore(evaluate, seed)
     best_trial, best_fits = best[0]
@@ -158,6 +164,10 @@ class Selector(ValidatedLearner[TableFit, SequenceFit], Generic[Packed, TableFit
     def _trial_model(self) -> Self:
         """The model on which proposals are tried, if a cheaper one will do."""
         return self
+
+    def _handicap(self, settings: Mapping[str, Any]) -> float:
+        """Nats that a proposal must gain on the validation rows, lest it win by their noise."""
+        return 0.0
 
     def _stopping(self, data: Any, fits: Sequence[Any]) -> dict[str, Any]:
         """The settings that stop a fit where validation rows stopped these."""
@@ -206,7 +216,7 @@ class Selector(ValidatedLearner[TableFit, SequenceFit], Generic[Packed, TableFit
         def fit(settings: dict[str, Any], rows: Packed) -> Any:
             return self._trial_model()._with(settings)._fit_packed(rows, seed)
 
-        return choose(fit, strategy, splits, seed)
+        return choose(fit, strategy, splits, seed, self._handicap)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -1,7 +1,8 @@
 """Gaussian mixtures by EM: the learner, its family of components, and its fast scorer."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import log
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from samefold.native.gaussian.cholesky import normals_above
 from samefold.native.gaussian.rows import MixedRows, few_values
 from samefold.native.mixtures.base import EmMixture, Rows
 from samefold.native.mixtures.classes import Classes
-from samefold.native.mixtures.steps import Mixture, column_sums
+from samefold.native.mixtures.steps import Mixture, column_sums, e_step
 from samefold.settings import Alpha, Covariance, Grid, NonNegativeFloat
 
 # These are rules of thumb, not tuned by any recorded measurement.
@@ -38,8 +39,16 @@ its covariance within what a float can invert."""
 _SEEDING_ROWS, _SEED_CANDIDATES, _K_MEANS_STEPS = 2000, 4, 3
 """The work of a start. More finds tighter clusters, but makes the starts more alike."""
 
-_TRIAL_TOLERANCE = 1e-4
-"""The `tol` of the fits that only compare settings."""
+_TRIAL_TOLERANCE, _TRIAL_STARTS = 1e-4, 3
+"""The `tol` and `restarts` of the fits that only compare settings. With one start, a poor optimum
+often makes the right `k` lose to a larger one."""
+
+_NATS_PER_LOG_K = 8.0
+"""A spare component costs almost nothing, so by noise alone it would often be chosen. This asks
+about 2 nats of a fourth component, and 5.5 of any doubling."""
+
+_SAMPLED_ROWS, _SAMPLED_PER_COEFFICIENT, _STARTS_ON_A_SAMPLE = 4000, 10, 12
+"""How a large table's start is found. A larger sample shows rarer components, and takes longer."""
 
 
 class Gaussians(NamedTuple):
@@ -62,7 +71,7 @@ class GaussianMixture(EmMixture[FittedGaussianMixture, Gaussians]):
     Args:
         k: Number of components; none chooses it on validation rows.
         restarts: Number of random starts, of which the best is kept; none takes up to 64, and
-            fewer on large tables.
+            on a large table tries 12 on a sample.
         max_iter: Most EM steps; none allows enough to converge.
         tol: EM stops when it expects to gain under this many nats per row; 0 takes `max_iter`
             steps without acceleration.
@@ -123,7 +132,10 @@ class GaussianMixture(EmMixture[FittedGaussianMixture, Gaussians]):
 
     def _trial_model(self) -> "GaussianMixture":
         tol = _TRIAL_TOLERANCE if self.tol is None else self.tol
-        return replace(self, restarts=self.restarts or 1, tol=tol)
+        return replace(self, restarts=self.restarts or _TRIAL_STARTS, tol=tol)
+
+    def _handicap(self, settings: Mapping[str, Any]) -> float:
+        return _NATS_PER_LOG_K * log(settings["k"])
 
     def _stopping(self, data: Dataset, fits: Sequence[Any]) -> dict[str, Any]:
         return {}
@@ -161,7 +173,16 @@ class GaussianMixture(EmMixture[FittedGaussianMixture, Gaussians]):
         if self.k and self.covariance != "diagonal":
             remedy = 'Lower `k`, or use covariance="diagonal".'
             require_cells(self.k * len(rows.train.numbers) ** 2, remedy)
-        return super()._fit_packed(rows, seed)
+        size = _SAMPLED_ROWS + _SAMPLED_PER_COEFFICIENT * (self.k or 1) * len(rows.train.numbers)
+        if self.k == 1 or self.restarts or not self._seeks_optimum(rows) or rows.size < 2 * size:
+            return super()._fit_packed(rows, seed)
+        # Many starts on a sample find a better optimum than the few that all the rows can afford.
+        sample = replace(rows, train=rows.train.thinned(size, np.random.default_rng(seed)))
+        scout = replace(self, restarts=_STARTS_ON_A_SAMPLE, tol=_TRIAL_TOLERANCE, max_iter=None)
+        found = scout._fit_packed(sample, seed)
+        components = Gaussians(found._normals, found.covariances, found.probabilities.T)
+        scores = self._family(rows).scores(components, rows.train)
+        return self._best_run(rows, [e_step(scores, found.weights, rows.train.counts).soft_counts])
 
     def _best_run(self, rows: Rows, starts: Iterable[Floats]) -> FittedGaussianMixture:
         fitted = super()._best_run(rows, starts)

@@ -265,7 +265,7 @@ class EmMixture(MixtureLearner[MixtureFit], Generic[MixtureFit, Parameters]):
         # may reach higher than the ladder of one split's training rows.
         ladder = Grid(sorted({*self._k_ladder(first.data).values, on_sample.chosen["k"]}))
         search = LadderSearch(on_sample.chosen, (("k", ladder),))
-        on_all, fits = choose(fit, search, splits, seed)
+        on_all, fits = choose(fit, search, splits, seed, self._handicap)
         return Selection(on_all.chosen, on_sample.trials + on_all.trials), fits
 
     def within_budget(self, data: Dataset) -> Self:

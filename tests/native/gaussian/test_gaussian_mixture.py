@@ -226,3 +226,10 @@ def test_a_bin_holds_what_would_be_recorded_in_it(tmp_path):
         assert fitted.query("x").cumsum().to_numpy() == pytest.approx(shares.cumsum(), abs=0.015)
         estimate = fitted.estimate("x", samples=20_000)["probability"]
         assert estimate.to_numpy() == pytest.approx(fitted.query("x").to_numpy(), abs=0.012)
+
+
+def test_a_start_from_a_sample_reaches_the_planted_optimum():
+    frame, classes = clusters(20_000, columns=6, k=6, apart=1.5)
+    frame = with_blanks(frame, 0.02).assign(kind=classes % 2 * (frame.index % 3))
+    planted = Mixture().fit_from(frame, np.eye(6)[classes])
+    assert Mixture(k=6).fit(frame).trace[-1] == pytest.approx(planted.trace[-1], abs=1e-4)
