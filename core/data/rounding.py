@@ -79,6 +79,19 @@ class Rounding(NamedTuple):
         share = min(repeats / max(int(self.counts.sum()), 1), _WIDEST_SHARE)
         return max(self.step, share * self.spread)
 
+    def spaced(self, cuts: Sequence[float], fixed: Sequence[float] = ()) -> list[float]:
+        """Those of some increasing cuts that leave no stretch narrower than the widest cell.
+
+        A narrower stretch of a histogram would be a spike. `fixed` are cuts that will stay too.
+        """
+        kept: list[float] = []
+        # Rounding error must not rule out two adjacent steps.
+        least = 0.999 * self.widest
+        for cut in cuts:
+            if all(abs(cut - other) >= least for other in (*kept[-1:], *fixed)):
+                kept.append(cut)
+        return kept
+
     def leeways(self, numbers: Floats) -> Floats:
         """How far above each number a Gaussian model puts the mass that is recorded as it.
 

@@ -131,8 +131,9 @@ def _with_atoms(fixed: Floats, quantiles: Floats, rounding: Rounding) -> Floats:
     """
     width, enough = rounding.resolution, max(2, rounding.counts.sum() / (len(quantiles) + 1))
     atoms = rounding.values[rounding.counts >= enough]
-    is_too_close = (atoms - width < quantiles[:, None]) & (quantiles[:, None] < atoms)
-    cuts = np.unique(np.concatenate([fixed, quantiles[~is_too_close.any(axis=1)], atoms]))
+    fixed = np.union1d(fixed, rounding.spaced(atoms.tolist(), fixed.tolist()))
+    cuts = np.union1d(fixed, rounding.spaced(quantiles.tolist(), fixed.tolist()))
+    atoms = np.intersect1d(atoms, cuts)
     has_room = atoms - cuts[np.searchsorted(cuts, atoms) - 1] > 1.5 * width
     return np.union1d(cuts, atoms[has_room] - width)
 

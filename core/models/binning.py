@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from samefold.data.cells import Cells, bin_count
 from samefold.data.dataset import Dataset
 from samefold.data.encoding import binned_variable
+from samefold.data.rounding import Rounding
 from samefold.data.schema import Schema, Variable
 from samefold.distributions.bridging import Bridged
 from samefold.errors import InputError, UnsupportedError
@@ -79,7 +80,9 @@ def rebinned_schema(data: Dataset, bins: int) -> Schema:
             return variable
         if not ((codes >= 0) & (codes < bin_count(variable))).any():
             raise UnsupportedError(f"Column {variable.name!r} has no number in the training rows.")
-        cut = binned_variable(variable.name, data.measurements[variable.name], bins, data.counts)
+        values = data.measurements[variable.name]
+        edges = binned_variable(variable.name, values, bins, data.counts).edges or ()
+        cut = binned_variable(variable.name, values, Rounding.of(values, data.counts).spaced(edges))
         labels = variable.states[bin_count(variable) :]
         return replace(variable, states=cut.states + labels, edges=cut.edges, leeways=())
 

@@ -163,6 +163,12 @@ def _tree_mixture(table: _Shape) -> float:
     return steps * _tree_step(table) + 3e-6 * table.distinct * table.columns
 
 
+def _gaussian_mixture(table: _Shape) -> float:
+    """Most settings are tried on a sample, and a few on all the rows."""
+    per_row = table.real**2 + 20 * table.columns
+    return 1 + 2e-8 * per_row * (table.rows + 5 * min(table.rows, 2500))
+
+
 # Each library model has a native twin with the same settings, so that like meets like.
 _MODELS = (
     _Candidate("native.independent"),
@@ -193,18 +199,17 @@ _CLASSIFIERS = (
     _Candidate("native.tan"),
     _Candidate("sklearn.naive_bayes", lambda t: 3e-8 * t.rows * t.columns),
 )
-# The work of these is a rough guess, from the cost of a covariance matrix.
 _DENSITIES = (
-    _Candidate("native.gaussian_network", lambda t: (1e-5 + 2e-9 * t.rows) * t.columns**2),
-    _Candidate("native.gaussian_mixture", lambda t: 2e-7 * t.rows * (t.real**2 + 10 * t.columns)),
+    _Candidate("native.gaussian_network", lambda t: (2e-6 + 2e-9 * t.rows) * t.columns**2),
+    _Candidate("native.gaussian_mixture", _gaussian_mixture),
     _Candidate("native.chow_liu:bins=3|5|8|12|20", lambda t: 2e-8 * t.rows * t.columns**2),
 )
-# The libraries take no blank in a real column, and pgmpy takes no categorical column either.
-_MIXTURE_TWINS = (
+# The libraries model only real columns with no blanks. Their work is a rough guess.
+_DENSITY_TWINS = (
     _Candidate("native.gaussian_mixture:k=3", lambda t: 2e-8 * t.rows * t.real * (t.real + 10)),
     _Candidate("sklearn.gaussian_mixture:k=3", lambda t: 2e-7 * t.rows * t.real * (t.real + 10)),
+    _Candidate("pgmpy.gaussian_network", lambda t: (1e-2 + 1e-6 * t.rows) * t.real**2),
 )
-_NETWORK_TWIN = _Candidate("pgmpy.gaussian_network", lambda t: (1e-2 + 1e-6 * t.rows) * t.real**2)
 _DENSITY_CLASSIFIERS = (_Candidate("native.gaussian_naive_bayes"),)
 
 
@@ -218,8 +223,10 @@ def default_entries(job: Job, target: Hashable | None) -> list[Entry]:
     real = data.schema.real_names
     table = _Shape(train.n_observations, distinct, len(data.schema), states, len(real))
     candidates = [*_MODELS, *(_DENSITIES if real else ())]
-    if real and not any(np.isnan(data.measurements[name]).any() for name in real):
-        candidates += [*_MIXTURE_TWINS, *[_NETWORK_TWIN] * (len(real) == len(data.schema))]
+    if len(real) == len(data.schema) and not any(
+        np.isnan(data.measurements[n]).any() for n in real
+    ):
+        candidates += _DENSITY_TWINS
     if target is not None:
         candidates += _CLASSIFIERS + (_DENSITY_CLASSIFIERS if real and target not in real else ())
     return [_entry(candidate, table, target) for candidate in candidates]

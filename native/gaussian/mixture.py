@@ -39,7 +39,7 @@ its covariance within what a float can invert."""
 _SEEDING_ROWS, _SEED_CANDIDATES, _K_MEANS_STEPS = 2000, 4, 3
 """The work of a start. More finds tighter clusters, but makes the starts more alike."""
 
-_TRIAL_TOLERANCE, _TRIAL_STARTS = 1e-4, 3
+_TRIAL_TOLERANCE, _TRIAL_STARTS = 1e-3, 3
 """The `tol` and `restarts` of the fits that only compare settings. With one start, a poor optimum
 often makes the right `k` lose to a larger one."""
 

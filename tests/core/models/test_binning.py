@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import samefold as sf
+from samefold.data.rounding import Rounding
 
 
 @pytest.fixture
@@ -49,3 +50,12 @@ def test_bins_keep_the_mean_of_a_skewed_column_and_the_median_of_whole_numbers()
     whole = sf.Dataset.from_frame(pd.DataFrame({"x": rng.integers(1, 6, 3000)}), bins={"x": "real"})
     answer = model.fit(whole).describe("x")[["lower", "median", "upper"]]
     assert answer.loc["x"].tolist() == pytest.approx([0.75, 3, 5.25], abs=0.1)
+
+
+@pytest.mark.parametrize("bins", [1, 40])
+def test_no_bin_is_a_spike_on_prices_that_lie_close_together(bins):
+    rng = np.random.default_rng(0)
+    prices = np.append(rng.choice([7.0, 7.001, 7.002, 7.003], 500), rng.normal(30, 10, 500))
+    frame = pd.DataFrame({"price": prices})
+    density = np.exp(sf.model("native.independent", bins=bins).fit(frame).log_prob(frame))
+    assert density.max() * Rounding.of(prices).widest < 0.55

@@ -119,8 +119,12 @@ def test_real_columns_bring_densities():
         "native.gaussian_network",
         "native.gaussian_mixture",
         "native.chow_liu:bins=3|5|8|12|20",
-        *(twins := {"native.gaussian_mixture:k=3", "sklearn.gaussian_mixture:k=3"}),
     }
-    assert labels(frame, None) - labels(mixed, None) == {"pgmpy.gaussian_network"}
-    assert not twins & labels(mixed.assign(a=frame["a"].mask(mixed["c"])), None)
+    twins = {
+        "native.gaussian_mixture:k=3",
+        "sklearn.gaussian_mixture:k=3",
+        "pgmpy.gaussian_network",
+    }
+    assert labels(frame, None) - labels(mixed, None) == twins
+    assert not twins & labels(frame.assign(a=frame["a"].mask(mixed["c"])), None)
     assert "native.gaussian_naive_bayes" in labels(mixed, "c") - labels(mixed, "a")
