@@ -18,6 +18,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event
+from numba.extending import overload
 from platformdirs import user_cache_dir
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -66,6 +67,12 @@ def allocating_kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """A small helper for kernels, merged into each caller's loop."""
     return _compiled(function, fastmath={"contract"}, forceinline=True, no_cpython_wrapper=True)
+
+
+def in_kernels(function: Callable[..., Any]) -> Any:
+    """Decorates what chooses, from its arguments' Numba types, the `inner_kernel` behind a call."""
+    options = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return overload(function, options | {"no_cpython_wrapper": True}, strict=False)
 
 
 def _compiled(function: Function, **options: Any) -> Function:

@@ -5,15 +5,14 @@ scores them all at once, and one entry of the cache holds the whole result. An e
 family alone, so neither eviction nor the number of threads changes a score.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import overload
 
 from samefold.data.schema import Floats, Ints
 from samefold.native.counting.indicators import Words
-from samefold.native.kernels.jit import inline, kernel
+from samefold.native.kernels.jit import in_kernels, inline, kernel
 from samefold.native.search.neighbours import TableProblem, Workspace, score_tables
 from samefold.native.search.regressions import RegressionProblem, Space, score_regressions
 from samefold.parallel import thread_map, threads_for
@@ -87,16 +86,13 @@ def score_neighbours(problem: Problem, space: Any, child: int, parents: Ints, ou
     _scoring_kernel(type(problem))(problem, space, child, parents, out)
 
 
-@overload(score_neighbours, inline="always", strict=False)
-def _score_neighbours_in_kernels(
-    problem: Any, space: Any, child: Any, parents: Any, out: Any
-) -> Callable[..., None]:
+@in_kernels(score_neighbours)
+def _score_neighbours(problem: Any, space: Any, child: Any, parents: Any, out: Any) -> Any:
     """A kernel is compiled for one kind of problem, and holds only that kind's scoring."""
-    score = _scoring_kernel(problem.instance_class)
-    return lambda problem, space, child, parents, out: score(problem, space, child, parents, out)
+    return _scoring_kernel(problem.instance_class).py_func
 
 
-def _scoring_kernel(kind: type) -> Callable[..., None]:
+def _scoring_kernel(kind: type) -> Any:
     return score_tables if kind is TableProblem else score_regressions
 
 

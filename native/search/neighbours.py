@@ -9,7 +9,7 @@ import numpy as np
 
 from samefold.data.schema import Floats, Ints
 from samefold.native.counting.indicators import fill_references
-from samefold.native.kernels.jit import int64, spliced
+from samefold.native.kernels.jit import int64, kernel, spliced
 from samefold.native.search.cells import (
     MAX_FAMILY_CELLS,
     Partition,
@@ -116,7 +116,7 @@ def _empty_workspace(problem: TableProblem) -> Workspace:
     )
 
 
-@spliced
+@kernel
 def score_tables(
     problem: TableProblem, space: Workspace, child: int, parents: Ints, out: Floats
 ) -> None:
