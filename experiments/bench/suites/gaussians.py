@@ -69,6 +69,7 @@ def _hill_climb(inputs: Inputs, name: str) -> Contest:
     def bic(edges: Any) -> float:
         return sf.network_score(edges, frame, gaussian=True)
 
+    # Greedy searches that break ties otherwise can end a few percent apart.
     agree = no_worse("BIC", 0.03, lambda fitted: bic(fitted.edges), bic)
     peer = Peer("PyBNesian", theirs, "pybnesian")
     return Contest(partial(sf.native.GaussianNetwork().fit, frame), [peer], agree)
