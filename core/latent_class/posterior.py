@@ -446,7 +446,7 @@ class MixtureSampler(Learner[TablePosterior | DensityPosterior]):
         require_cells(
             self.chains * self.draws * self.k * per_class, "Lower `draws`, `chains` or `k`."
         )
-        real = RealColumns.of(cells.numbers, data.counts)
+        real = RealColumns.of(cells.numbers, data.counts, data.schema.real_names)
         rows, numbers = distinct_cells(cells._replace(numbers=real.numbers), data.frequencies)
         real = real._replace(numbers=numbers)
         run = self.chain_runner(schema, rows, real)

@@ -12,6 +12,7 @@ Mixtures with an Unknown Number of Components". The variance's is scaled by a sp
 outliers, so that one wild number does not widen every class.
 """
 
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,15 +44,17 @@ class RealColumns(NamedTuple):
     floors: Floats
 
     @classmethod
-    def of(cls, numbers: Floats, counts: Ints | None = None) -> "RealColumns":
+    def of(
+        cls, numbers: Floats, counts: Ints | None = None, names: Sequence[Hashable] = ()
+    ) -> "RealColumns":
         """From numbers in their own units, of rows that each occur `counts` times."""
+        floors = least_deviations(numbers, counts, names)
         roundings = [Rounding.of(line, counts) for line in numbers]
-        centres = np.array([np.median(r.values) if len(r.values) else 0.0 for r in roundings])
+        centres = np.array([np.median(rounding.values) for rounding in roundings])
         spreads = np.array([rounding.spread for rounding in roundings])
-        floors = least_deviations(numbers, counts) / spreads
         standard = (numbers - centres[:, None]) / spreads[:, None]
         reaches = np.nanmax(np.abs(standard), axis=1, initial=1.0)
-        return cls(standard, centres, spreads, reaches, floors)
+        return cls(standard, centres, spreads, reaches, floors / spreads)
 
     def prior_draws(self, size: tuple[int, ...], rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Means and deviations in standard units, each of shape (*size, columns)."""

@@ -174,10 +174,10 @@ def test_zeros_and_constants_stop_at_the_floor(name, weights):
     assert posterior.diagnostics.r_hat < 1.03
 
 
-def test_a_column_without_numbers_keeps_its_prior():
-    frame = planted(100)[0].assign(x=np.nan)
-    means = sf.model(NATIVE, k=1).fit(as_planted(frame)).draws.means[..., 0]
-    assert stats.kstest(means.ravel(), "norm").pvalue > 1e-3
+def test_a_column_without_numbers_is_declined():
+    """Nothing would give its prior a centre or a scale."""
+    with pytest.raises(sf.UnsupportedError, match="'x' has no number"):
+        sf.model(NATIVE, k=1).fit(as_planted(planted(100)[0].assign(x=np.nan)))
 
 
 def test_a_wild_number_gets_a_class_and_widens_no_other():
