@@ -29,8 +29,8 @@ def inner(monkeypatch):
     """The row labels on both sides of each inner split that a grid makes."""
     seen, real = [], selection.inner_splits
 
-    def spy(rows, seed):
-        made = real(rows, seed)
+    def spy(rows, seed, **options):
+        made = real(rows, seed, **options)
         seen.extend((train.index, valid.index) for train, valid in made)
         return made
 
