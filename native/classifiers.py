@@ -200,8 +200,8 @@ class JointTable(Classifies, stored_as="joint"):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _ClassifierLearner(Learner[TableFit]):
-    """The settings and flags that the three classifiers share."""
+class ClassifierLearner(Learner[TableFit]):
+    """The settings and flags that the native classifiers share."""
 
     has_one_optimum: ClassVar[bool] = True
     is_deterministic: ClassVar[bool] = True
@@ -212,7 +212,7 @@ class _ClassifierLearner(Learner[TableFit]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class NaiveBayes(_ClassifierLearner[NetworkClassifier], NativeLearner[NetworkClassifier]):
+class NaiveBayes(ClassifierLearner[NetworkClassifier], NativeLearner[NetworkClassifier]):
     """A classifier whose features are independent given the class.
 
     `fit` returns a `FittedNetwork` that also has `predict` and `explain`.
@@ -240,7 +240,7 @@ class NaiveBayes(_ClassifierLearner[NetworkClassifier], NativeLearner[NetworkCla
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tan(_ClassifierLearner[NetworkClassifier], NativeLearner[NetworkClassifier]):
+class Tan(ClassifierLearner[NetworkClassifier], NativeLearner[NetworkClassifier]):
     """Tree-augmented naive Bayes: each feature depends on the class and at most one other feature.
 
     The features form the tree of greatest mutual information given the class. `fit` returns a
@@ -283,7 +283,7 @@ class Tan(_ClassifierLearner[NetworkClassifier], NativeLearner[NetworkClassifier
 
 
 @dataclass(frozen=True, kw_only=True)
-class FullJoint(_ClassifierLearner[JointTable]):
+class FullJoint(ClassifierLearner[JointTable]):
     """A classifier with one table over whole feature vectors per class, assuming no independence.
 
     `fit` returns a `TableDistribution` that also has `predict` and `explain`. It stores only the

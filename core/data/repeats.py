@@ -22,7 +22,10 @@ _HEAP = 4
 
 
 def identical_rows(data: Dataset) -> Ints:
-    """A code per row, which rows share if their states and numbers are all equal."""
+    """A code per row, which rows share if their states and numbers are all equal.
+
+    The codes count up from 0, in order of first appearance.
+    """
     pattern = distinct_rows(data.columns).which
     for name in data.schema.real_names:
         if pattern.max(initial=0) + 1 < len(data) and name in data.measurements:

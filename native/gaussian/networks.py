@@ -17,8 +17,10 @@ from samefold.data.rounding import least_deviations
 from samefold.data.schema import Floats, Ints, Schema
 from samefold.distributions.gaussian_network import FittedGaussianNetwork, Regression
 from samefold.errors import UnsupportedError
+from samefold.models.graphs import named_parents
 from samefold.models.learner import target_position
 from samefold.native.base import NativeLearner, tiny_table
+from samefold.native.classifiers import ClassifierLearner
 from samefold.native.gaussian.imputation import imputed
 from samefold.native.gaussian.rows import few_values, no_spread_warning
 from samefold.native.networks import FittedNetwork, fit_graph
@@ -44,7 +46,7 @@ from samefold.native.search.regressions import (
 )
 from samefold.networks.graph import Parents, parents_from_edges
 from samefold.networks.network import Network
-from samefold.settings import Alpha, Ess, GaussianScore, MaxParents, PositiveFloat, Target
+from samefold.settings import Alpha, Ess, GaussianScore, MaxParents, PositiveFloat
 
 _SEARCHES: dict[str, type[ScoreSearch]] = {
     "hill_climb": HillClimb,
@@ -162,7 +164,8 @@ class GaussianNetwork(NativeLearner[FittedGaussianNetwork]):
         if layout.categorical:
             table, search = _categorical_table(data, cells, layout), self._table_search(data.schema)
             score = family_scorer(table, search.score, self.ess)
-            total += sum(map(score, range(len(table.schema)), _required_parents(search, table)))
+            parents = named_parents(table.schema, search.required)
+            total += sum(map(score, range(len(parents)), parents))
         return total
 
     def _fit(self, data: Dataset, seed: int) -> FittedGaussianNetwork:
@@ -236,7 +239,7 @@ class GaussianNetwork(NativeLearner[FittedGaussianNetwork]):
         parents: list[tuple[int, ...]] = [()] * len(data.schema)
         if len(layout.categorical) > 1:
             table, search = _categorical_table(data, cells, layout), self._table_search(data.schema)
-            found = _required_parents(search, table)
+            found = named_parents(table.schema, search.required)
             if self.search:
                 found = search.parents_found(table, seed, np.array(_tie_order(table.schema)))
             for child, given in zip(layout.categorical, found, strict=True):
@@ -245,7 +248,9 @@ class GaussianNetwork(NativeLearner[FittedGaussianNetwork]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GaussianNaiveBayes(NativeLearner["GaussianClassifier"]):
+class GaussianNaiveBayes(
+    ClassifierLearner["GaussianClassifier"], NativeLearner["GaussianClassifier"]
+):
     """A classifier whose features are independent given the class, and normal where they are real.
 
     `fit` returns a `FittedGaussianNetwork` whose `predict` needs no target. Each column is fitted
@@ -267,11 +272,6 @@ class GaussianNaiveBayes(NativeLearner["GaussianClassifier"]):
 
     fits_unobserved_cells: ClassVar[bool] = True
     takes_real_columns: ClassVar[bool] = True
-    has_one_optimum: ClassVar[bool] = True
-    is_deterministic: ClassVar[bool] = True
-
-    target: Target = None
-    alpha: Alpha = 1.0
 
     def prepare(self, schema: Schema) -> None:
         """Load the kernels by fitting and scoring a tiny table."""
@@ -286,10 +286,8 @@ class GaussianNaiveBayes(NativeLearner["GaussianClassifier"]):
                 f"The class {schema.names[target]!r} is a real column. Name a categorical one as "
                 "`target`, or give this one `bins`."
             )
-        by_position, floors = (
-            {},
-            least_deviations(cells.numbers, data.counts, data.schema.real_names),
-        )
+        floors = least_deviations(cells.numbers, data.counts, schema.real_names)
+        by_position = {}
         for line, position in enumerate(schema.real_positions):
             rows = np.flatnonzero(~np.isnan(cells.numbers[line]) & (cells.codes[target] >= 0))
             if not len(rows):
@@ -333,12 +331,6 @@ def _has_blanks(cells: Cells, layout: _Layout) -> bool:
 
 def _required_sets(problem: RegressionProblem) -> ParentSets:
     return parent_sets(problem.constraints.required, problem.constraints)
-
-
-def _required_parents(search: ScoreSearch, table: Dataset) -> Parents:
-    position = table.schema.position
-    edges = {(position(parent), position(child)) for parent, child in search.required}
-    return parents_from_edges(len(table.schema), list(edges))
 
 
 def _categorical_table(data: Dataset, cells: Cells, layout: _Layout) -> Dataset:

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from samefold.data.cells import Cells, categorical_part
 from samefold.data.dataset import Dataset
 from samefold.data.distinct import distinct_rows
 from samefold.data.encoding import MOST_UNBINNED_VALUES
+from samefold.data.repeats import identical_rows
 from samefold.data.rounding import least_deviations
 from samefold.data.schema import MISSING, Floats, Ints, Schema
 from samefold.errors import listing
@@ -19,9 +19,6 @@ from samefold.native.mixtures.steps import SparseRows, sparse_rows, thinning
 # Rules of thumb. A column whose residual is this small a share of its deviation is collinear.
 _COLLINEAR = 1e-6
 _ROWS_EXAMINED = 4096
-
-_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-"""2^64 over the golden ratio, which spreads a hash's low bits over its high ones."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +48,11 @@ class MixedRows:
         """Collapse a table's repeated rows."""
         cells, categorical = Cells.of(data), categorical_part(data.schema)
         floors = least_deviations(cells.numbers, data.counts, data.schema.real_names)
-        first, which = _distinct(cells)
+        first, which = _distinct(data, cells)
         counts = np.bincount(which, data.frequencies).astype(np.float64)
-        cells, classes = (
-            cells if np.array_equal(first, np.arange(cells.size)) else cells.take(first),
-            None,
-        )
+        if not np.array_equal(first, np.arange(cells.size)):
+            cells = cells.take(first)
+        classes = None
         if categorical.first_state[-1] > len(categorical):
             patterns, _ = sparse_rows(Dataset.unchecked(categorical, cells.codes))
             classes = patterns._replace(bits=patterns.bits[patterns.which], counts=counts)
@@ -103,19 +99,10 @@ class MixedRows:
         return replace(self, numbers=numbers, classes=classes, counts=counts, which=kept[:0])
 
 
-def _distinct(cells: Cells) -> tuple[Ints, Ints]:
-    """One position of each distinct row, and each row's place among those.
-
-    Two rows are taken to be the same if 64-bit hashes of them are.
-    """
-    keys = distinct_rows(cells.codes).which.astype(np.uint64)
-    for values in cells.numbers:
-        keys *= _ODD_MULTIPLIER
-        keys ^= keys >> 32
-        keys *= _ODD_MULTIPLIER
-        keys ^= values.view(np.uint64)
-    which, seen = pd.factorize(keys)
-    first = np.empty(len(seen), dtype=np.int64)
+def _distinct(data: Dataset, cells: Cells) -> tuple[Ints, Ints]:
+    """One position of each distinct row, and each row's place among those."""
+    which = identical_rows(data)
+    first = np.empty(which.max() + 1, dtype=np.int64)
     first[which] = np.arange(len(which))
     is_unknown = np.isnan(cells.numbers)
     if not is_unknown.any():
